@@ -9,6 +9,7 @@ from study_folders import problems_of, study_of, write_files
 from teamsignals.core.errors import InputError
 from teamsignals.core.study import Box, Clock, Exclusion, Member, OffsetRule, Rating, Source
 from teamsignals.formats.study_reader import read_study, survey_study
+from teamsignals.formats.study_writer import study_files
 from teamsignals.formats.table_writer import xlsx_bytes
 
 ONE = "meeting,kind,path\nm1,video,a.mp4\n"
@@ -241,3 +242,39 @@ if os.name != "nt":
         study = study_of(tmp_path / "lab", recordings=rows.format("Lab"))
         assert study.meetings[0].sources[0].path == tmp_path / "lab" / "video" / "a.mp4"
         assert "another computer" in problems_of(tmp_path / "lab", recordings=rows.format("x"))[0]
+
+
+VOICES = """
+    meeting,kind,path,person,box,select,from,to
+    m1,audio,a.mp4,Ann,,Voice = 01; Speakers=3,,
+    m1,audio,a.mp4,Bob,,voice=Voice 2,,
+    m1,audio,a.mp4,Ann,,voice=3,,
+    m1,video,a.mp4,Ann,0 0 100 100,speakers=3,,60
+    m1,video,a.mp4,Bob,80 0 100 100,,,60
+    m1,video,a.mp4,Ann,80 0 100 100,,60,
+    m1,video,a.mp4,Bob,0 0 100 100,,60,
+"""
+
+
+def test_voices_of_one_microphone_and_swapped_seats(tmp_path):
+    study = study_of(tmp_path, recordings=VOICES)
+    rows = study.meetings[0].sources
+    assert [row.voice for row in rows] == [1, 2, 3, None, None, None, None]
+    assert [row.speakers for row in rows] == [3, None, None, 3, None, None, None]
+    for name, content in study_files(study, tmp_path).items():
+        (tmp_path / name).write_bytes(content)
+    assert read_study(tmp_path) == study
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("voice=Voice 2", "voice=1", "row 3: Bob has the same file and voice as Ann in row 2"),
+        ("voice=3", "voice=4", "row 4: there is no voice 4 among the 3 speakers of row 2"),
+        ("speakers=3", "speakers=4", "row 5: speakers is 4, but 3 in row 2"),
+        ("voice=3", "voice=0", "row 4: voice is 0; give one whole number from 1 to 24"),
+        ("voice=3", "voices=3", "row 4: select is voices=3, but a recording takes only voice=N"),
+    ],
+)
+def test_voices_that_do_not_add_up(tmp_path, old, new, message):
+    assert message in " ".join(problems_of(tmp_path, recordings=VOICES.replace(old, new)))

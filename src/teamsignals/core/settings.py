@@ -4,6 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from teamsignals.core.limits import MOST_PEOPLE
+
 FeatureSet = Literal["paper", "extended"]
 Dimension = Literal["task", "vitality", "satisfaction"]
 Stream = Literal["skeletons", "pictures", "signals"]
@@ -100,6 +102,9 @@ class Speech(Section):
     short_utterance: Positive = Field(1.0, description="Longest short utterance, in seconds")
     pitch_floor: float = Field(75.0, ge=30, le=300, description="Lowest F0 looked for, in Hz")
     pitch_ceiling: float = Field(600.0, gt=300, le=2000, description="Highest F0, in Hz")
+    speakers: int | None = Field(
+        None, ge=1, le=MOST_PEOPLE, description="Speakers in a room's microphone; found if left out"
+    )
 
 
 class Output(Section):

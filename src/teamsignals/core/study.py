@@ -79,6 +79,16 @@ class Source:
     where: str = field(default="", compare=False)
     extra: Mapping[str, str] = field(default_factory=dict)
 
+    @property
+    def voice(self) -> int | None:
+        """Which of the voices found in a recording's sound the row is about, from 1."""
+        return int(self.select["voice"]) if "voice" in self.select else None
+
+    @property
+    def speakers(self) -> int | None:
+        """How many people speak in a recording's sound, if the row says."""
+        return int(self.select["speakers"]) if "speakers" in self.select else None
+
     def problem(self, text: str) -> str:
         """`text`, led by the row that it is about."""
         return f"{self.where}: {text}" if self.where else text

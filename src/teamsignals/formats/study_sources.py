@@ -7,7 +7,7 @@ from math import inf
 from pathlib import Path
 
 from teamsignals.core.errors import InputError, did_you_mean, listing
-from teamsignals.core.limits import MOST_SECONDS
+from teamsignals.core.limits import MOST_PEOPLE, MOST_SECONDS
 from teamsignals.core.study import Box, Clock, Kind, OffsetRule, Source
 from teamsignals.core.text import name_key
 from teamsignals.formats.study_paths import local_path
@@ -17,12 +17,12 @@ from teamsignals.formats.study_tables import Row
 APPLIES_TO: Mapping[str, tuple[Kind, ...]] = {
     "channel": ("audio", "acceleration", "series", "turns", "events", "codes"),
     "box": ("video", "pose"),
-    "select": ("acceleration", "pose", "series", "turns", "events", "codes"),
     "signal": ("series", "events"),
     "rate": ("acceleration", "pose", "series", "turns", "events", "codes"),
     "coder": ("codes",),
 }
 
+_MEDIA = ("video", "audio")
 _MOST_DRIFT = 50_000  # ppm; 24 frames a second played at 25 is 41,667
 _MOST_RATE = 100_000  # samples a second
 _RULE = re.compile(r"(?:(same\s+as)|after)\s+(.+)", re.IGNORECASE)
@@ -36,6 +36,8 @@ def read_source(row: Row, folder: Path, person: str) -> Source | None:
             row.reject(f"{column} applies to {listing(kinds)}, not to {kind}; empty the cell.")
     path = _path(row, row["path"], folder)
     channel, box, select = _channel(row, kind), _box(row), _select(row)
+    if kind in _MEDIA:
+        select = _voices(row, select)
     rate = row.value("rate")
     if rate is not None and not 0 < rate <= _MOST_RATE:
         row.reject(f"rate is {row['rate']}; give samples a second, above 0 and to {_MOST_RATE:,}.")
@@ -69,6 +71,7 @@ def check_sources(found: Sequence[tuple[Row, Source | None]]) -> tuple[Source, .
     """Those of one meeting's sources that agree with each other."""
     sound = [(row, source) for row, source in found if source]
     _check_repeats(sound)
+    _check_microphones(sound)
     paths = [source.path for _, source in sound]
     sound = [(row, _with_target(source, paths)) for row, source in sound]
     if len(sound) == len(found):  # or else a rule may well name a row that has its own problem
@@ -120,6 +123,23 @@ def _select(row: Row) -> dict[str, str]:
     return select
 
 
+def _voices(row: Row, select: Mapping[str, str]) -> dict[str, str]:
+    """The `select` of a recording, in the one spelling that `Source` reads."""
+    known = {}
+    for name, value in select.items():
+        number = re.fullmatch(r"(?:voice )?0*([0-9]{1,2})", name_key(value))
+        if name_key(name) not in ("voice", "speakers"):
+            row.reject(
+                f"select is {row['select']}, but a recording takes only voice=N, for whose a voice "
+                "is, and speakers=N, for how many there are."
+            )
+        elif not number or not 1 <= int(number[1]) <= MOST_PEOPLE:
+            row.reject(f"{name} is {value}; give one whole number from 1 to {MOST_PEOPLE}.")
+        else:
+            known[name_key(name)] = number[1]
+    return known
+
+
 def _offset(row: Row, folder: Path) -> tuple[float, OffsetRule | None]:
     text = row["offset"]
     if name_key(text) == "auto":
@@ -144,7 +164,10 @@ def _check_repeats(found: Sequence[tuple[Row, Source]]) -> None:
     """A row pasted twice, or pasted for the next person with its channel or box unchanged."""
     alike: dict[object, list[tuple[Row, Source]]] = {}
     for row, source in found:
-        part = source.channel, source.box, frozenset(source.select.items()), source.signal
+        # A voice is a part of a file's sound, but not of its picture.
+        heard = source.voice if source.kind == "audio" else None
+        chosen = heard if source.kind in _MEDIA else frozenset(source.select.items())
+        part = source.channel, source.box, chosen, source.signal
         earlier = alike.setdefault((source.kind, source.path, *part), [])
         for first, other in earlier:
             if max(source.start, other.start) >= min(source.end, other.end):
@@ -152,8 +175,8 @@ def _check_repeats(found: Sequence[tuple[Row, Source]]) -> None:
             if (source.person, source.coder) == (other.person, other.coder):
                 row.reject(f"it repeats row {first.number}; remove one.")
                 break
-            if source.kind in ("audio", "video") and source.person and other.person:
-                column = "channel" if source.kind == "audio" else "box"
+            if source.kind in _MEDIA and source.person and other.person:
+                column = "box" if source.kind == "video" else "voice" if heard else "channel"
                 row.reject(
                     f"{source.person} has the same file and {column} as {other.person} in row "
                     f"{first.number}. Give each their own {column}, or write one row for all."
@@ -161,6 +184,24 @@ def _check_repeats(found: Sequence[tuple[Row, Source]]) -> None:
                 break
         else:
             earlier.append((row, source))
+
+
+def _check_microphones(found: Sequence[tuple[Row, Source]]) -> None:
+    """The rows of one file and channel must agree on how many speak in it."""
+    counted: dict[tuple[Path, str], tuple[Row, int]] = {}
+    for row, source in found:
+        if source.kind in _MEDIA and (speakers := source.speakers):
+            first, stated = counted.setdefault((source.path, source.channel), (row, speakers))
+            if speakers != stated:
+                row.reject(f"speakers is {speakers}, but {stated} in row {first.number}; give one.")
+    for row, source in found:
+        if source.kind in _MEDIA and (source.path, source.channel) in counted:
+            first, stated = counted[source.path, source.channel]
+            if (source.voice or 0) > stated:
+                row.reject(
+                    f"there is no voice {source.voice} among the {stated} speakers of row "
+                    f"{first.number}; correct one of the two."
+                )
 
 
 def _with_target(source: Source, paths: Sequence[Path]) -> Source:

@@ -2,24 +2,19 @@
 
 from dataclasses import replace
 from pathlib import Path
-from time import perf_counter
 
 import pandas as pd
 
-from teamsignals.api.inputs import check_model_is_safe, out_folder, study_of
+from teamsignals.api.inputs import check_model_is_safe, study_of
 from teamsignals.api.results import PathName, Results, open_results
+from teamsignals.api.run import start
 from teamsignals.cohesion import builtin, trained
 from teamsignals.cohesion.findings import find, windows_to_try
 from teamsignals.cohesion.targets import label_source, study_targets
 from teamsignals.core.errors import InputError, Note
-from teamsignals.core.files import cache_folder
 from teamsignals.core.settings import FeatureSet
 from teamsignals.formats.table_writer import csv_bytes
-from teamsignals.pipeline.cache import Cache, key_of
-from teamsignals.pipeline.executor import Analysis, Progress, analyze_meetings, part_of
-from teamsignals.pipeline.identity import fingerprints, study_key
-from teamsignals.pipeline.record import run_record
-from teamsignals.pipeline.results_folder import check_writable, is_current, write_results
+from teamsignals.pipeline.executor import Analysis, Progress, part_of
 from teamsignals.pipeline.windows import features_by_window
 from teamsignals.pipeline.workers import usable_cores
 from teamsignals.report.cohesion.evaluation import evaluation_files
@@ -69,21 +64,19 @@ def predict_cohesion(
     `model` is the folder that `train_cohesion` wrote. With none, the built-in model gives
     supportive talk, a proxy for social cohesion, as a percentile among AMI's segments.
     """
-    began, cache = perf_counter(), Cache(cache_folder())
     own = None if model is None else trained.load(Path(model))
     study = study_of(inputs, each, None)
     if own:
         study = replace(study, settings=own.measuring(study.settings))
-    folder = out_folder(out, inputs, study.name, "cohesion-predict")
+    run = start("cohesion predict", study, inputs, out)
     if model is not None:
-        check_model_is_safe(model, folder)
-    files = fingerprints(study)
-    check_writable(folder, _PREDICTED, files)
-    analysis = analyze_meetings(study, files, cache, jobs, part_of(progress, 0, 0.9))
+        check_model_is_safe(model, run.folder)
+    run.prepare(_PREDICTED)
+    analysis = run.analyze(jobs, part_of(progress, 0, 0.9))
     if own:
         windows = [window for chosen in own.about.windows.values() for window in chosen.values()]
         tables = features_by_window(
-            study, analysis, windows, cache, jobs, part_of(progress, 0.9, 1)
+            study, analysis, windows, run.cache, jobs, part_of(progress, 0.9, 1)
         )
         table = trained.predict(own, tables)
         reasons = trained.shortfalls(own, table, [result.meeting for result in analysis.results])
@@ -97,16 +90,8 @@ def predict_cohesion(
         )
     analysis = _noted(analysis, reasons, set(table["meeting"]) if own is None else set())
     page = prediction_page(study.name, table, analysis.results, analysis.failures, own)
-    write_results(
-        folder,
-        zip(_PREDICTED, (page.encode(), csv_bytes(table)), strict=True),
-        lambda: (
-            {"command": "cohesion predict", "model": own.about.study if own else "built-in"}
-            | run_record(study, files, folder, analysis, [], began)
-        ),
-        cache,
-    )
-    return open_results(folder)
+    contents = zip(_PREDICTED, (page.encode(), csv_bytes(table)), strict=True)
+    return run.finish(contents, analysis, model=own.about.study if own else "built-in")
 
 
 def _learn(
@@ -117,16 +102,13 @@ def _learn(
     jobs: int | None,
     progress: Progress,
 ) -> Results:
-    began, cache = perf_counter(), Cache(cache_folder())
     study = study_of([path], False, features)
     label_source(study)
-    folder = out_folder(out, [path], study.name, f"cohesion-{command}")
-    files = fingerprints(study)
-    key = key_of(command, study_key(study, files, folder))
-    if is_current(folder, key):
-        return open_results(folder)
-    check_writable(folder, [*_PREDICTED, "labels.csv", "metrics.csv"], files)
-    analysis = analyze_meetings(study, files, cache, jobs, part_of(progress, 0, 0.5))
+    run = start(f"cohesion {command}", study, [path], out)
+    if run.is_current():
+        return open_results(run.folder)
+    run.prepare([*_PREDICTED, "labels.csv", "metrics.csv"])
+    analysis = run.analyze(jobs, part_of(progress, 0, 0.5))
     results = analysis.results
     segments = pd.concat([result.tables.segments for result in results], ignore_index=True)
     try:
@@ -135,7 +117,9 @@ def _learn(
         failed = [f"{name} failed: {why}" for name, why in analysis.failures.items()]
         raise InputError(*failed, *error.problems) from None
     windows = windows_to_try(study.settings)
-    tables = features_by_window(study, analysis, windows, cache, jobs, part_of(progress, 0.5, 0.7))
+    tables = features_by_window(
+        study, analysis, windows, run.cache, jobs, part_of(progress, 0.5, 0.7)
+    )
     found = find(study, results, targets, tables, jobs or usable_cores(), part_of(progress, 0.7, 1))
     written = vars(found.tables) | ({"agreement": found.agreement} if len(found.agreement) else {})
     contents = {f"{name}.csv": csv_bytes(table) for name, table in written.items()}
@@ -143,16 +127,7 @@ def _learn(
     if command == "train":
         model = trained.train(study, found.modalities, targets, list(model_skill(found)))
         contents |= trained.saved(model, model_card(found, model))
-    write_results(
-        folder,
-        contents.items(),
-        lambda: (
-            {"command": f"cohesion {command}", "key": key}
-            | run_record(study, files, folder, analysis, found.notes, began)
-        ),
-        cache,
-    )
-    return open_results(folder)
+    return run.finish(contents.items(), analysis, found.notes)
 
 
 def _noted(analysis: Analysis, reasons: dict[str, str], expected: set[str]) -> Analysis:

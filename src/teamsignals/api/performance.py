@@ -2,13 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
-from time import perf_counter
 
-from teamsignals.api.inputs import out_folder, study_of
+from teamsignals.api.inputs import study_of
 from teamsignals.api.results import PathName, Results, open_results
+from teamsignals.api.run import start
 from teamsignals.core.errors import Note, TeamSignalsError
-from teamsignals.core.files import cache_folder
 from teamsignals.core.results import MeetingResult
 from teamsignals.core.settings import FeatureSet
 from teamsignals.core.study import Study
@@ -21,11 +19,8 @@ from teamsignals.performance.fits import NEEDS_DEEP, Trainer, has_deep, study_pl
 from teamsignals.performance.label import check_enough, composite, general_scales
 from teamsignals.performance.model import saved
 from teamsignals.performance.store import Stored, store_streams
-from teamsignals.pipeline.cache import Cache, key_of
-from teamsignals.pipeline.executor import Progress, analyze_meetings, part_of
-from teamsignals.pipeline.identity import fingerprints, named_file, study_key
-from teamsignals.pipeline.record import run_record
-from teamsignals.pipeline.results_folder import check_writable, is_current, write_results
+from teamsignals.pipeline.executor import Progress, part_of
+from teamsignals.pipeline.identity import named_file
 from teamsignals.pipeline.workers import usable_cores
 from teamsignals.report.performance.evaluation import evaluation_files
 from teamsignals.report.performance.wording import model_card, summary
@@ -51,9 +46,7 @@ def evaluate_performance(
     The study's settings name its outcomes. `ablations` also trains the network without each of
     its parts, and `search` chooses its λ and k. The other options are those of `analyze`.
     """
-    own = study_of([study], False, features)
-    folder = out_folder(out, [study], own.name, "performance-evaluate")
-    return _learn("evaluate", own, folder, ablations, search, jobs, progress)
+    return _learn("evaluate", study, out, ablations, search, features, jobs, progress)
 
 
 def train_performance(
@@ -67,43 +60,41 @@ def train_performance(
     progress: Progress = lambda share: None,
 ) -> Results:
     """As `evaluate_performance`, and also save a model of the whole study in the folder `model`."""
-    own = study_of([study], False, features)
-    folder = out_folder(out, [study], own.name, "performance-train")
-    return _learn("train", own, folder, ablations, search, jobs, progress)
+    return _learn("train", study, out, ablations, search, features, jobs, progress)
 
 
 def _learn(
     command: str,
-    study: Study,
-    folder: Path,
+    path: PathName,
+    out: PathName | None,
     ablations: bool,
     search: bool,
+    features: FeatureSet | None,
     jobs: int | None,
     progress: Progress,
 ) -> Results:
-    began, cache, cores = perf_counter(), Cache(cache_folder()), jobs or usable_cores()
+    study, cores = study_of([path], False, features), jobs or usable_cores()
     options, indicators = study.settings.performance, outcomes.study_indicators(study)
     deep = bool(options.streams) and has_deep()
     if (ablations or search) and not deep:
         raise TeamSignalsError(NEEDS_DEEP if options.streams else _NO_STREAMS)
-    whole, files = study, fingerprints(study)
     own = ablations, search, deep, named_file(options.network.checkpoint)
-    key = key_of(command, study_key(study, files, folder), own)
-    if is_current(folder, key):
-        return open_results(folder)
+    run = start(f"performance {command}", study, [path], out, *own)
+    if run.is_current():
+        return open_results(run.folder)
     study, notes = _with_outcomes(study, indicators)
-    check_writable(folder, _ALWAYS_WRITTEN, files)
+    run.prepare(_ALWAYS_WRITTEN)
 
     plan = study_plan(study, deep, any(i.source == outcomes.SMILING for i in indicators))
     analyzed, ready = _WITH_PICTURES if plan.rgb else _WITH_NETWORK if deep else _WITHOUT
     decoding = replace(study, settings=plan.decoding(study.settings))
-    analysis = analyze_meetings(decoding, files, cache, jobs, part_of(progress, 0, analyzed))
+    analysis = replace(run, study=decoding).analyze(jobs, part_of(progress, 0, analyzed))
     if deep and "signals" in options.streams:
         plan = plan._replace(channels=tuple(study_channels(analysis.results)))
     stored: dict[str, Stored] = {}
     if deep or plan.smiling:
         stored = store_streams(
-            study, analysis, plan, cache, cores, part_of(progress, analyzed, ready)
+            study, analysis, plan, run.cache, cores, part_of(progress, analyzed, ready)
         )
 
     results = {result.meeting.name: result for result in analysis.results}
@@ -113,7 +104,7 @@ def _learn(
     check_enough(labels, [*failed, *(notes := notes + lacking)])
     data = Labelled([results[name] for name in labels["meeting"]], labels)
     streams = [stored[name] for name in labels["meeting"]] if deep else []
-    trainer = trainer_of(streams, data.inputs.attributes, options.network, cache, cores)
+    trainer = trainer_of(streams, data.inputs.attributes, options.network, run.cache, cores)
     notes += general_scales(meetings, indicators)
     notes += [*data.notes(study.settings), *_network_notes(study, deep, trainer)]
     evaluation = evaluate(
@@ -127,7 +118,7 @@ def _learn(
     )
 
     tables = evaluation_tables(data, evaluation)
-    if len(alphas := outcomes.reliability(whole, indicators)):
+    if len(alphas := outcomes.reliability(run.study, indicators)):
         tables["reliability"] = alphas
     found = Findings(
         study,
@@ -147,18 +138,10 @@ def _learn(
     if command == "train":
         model = whole_model(data, found, evaluation, trainer, list(summary(found)))
         contents |= saved(model, model_card(found))
-    write_results(
-        folder,
-        contents.items(),
-        lambda: (
-            {"command": f"performance {command}", "key": key, "selected": found.blend}
-            | run_record(study, files, folder, analysis, found.notes, began)
-        ),
-        cache,
-    )
+    written = run.finish(contents.items(), analysis, found.notes, selected=found.blend)
     if trainer:
         trainer.drop_old_checkpoints()
-    return open_results(folder)
+    return written
 
 
 def _with_outcomes(

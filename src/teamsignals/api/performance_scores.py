@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from time import perf_counter
 
 import pandas as pd
 
-from teamsignals.api.inputs import check_model_is_safe, out_folder, study_of
-from teamsignals.api.results import PathName, Results, open_results
+from teamsignals.api.inputs import check_model_is_safe, study_of
+from teamsignals.api.results import PathName, Results
+from teamsignals.api.run import start
 from teamsignals.core.errors import InputError, Note, TeamSignalsError
-from teamsignals.core.files import cache_folder
 from teamsignals.formats.table_writer import csv_bytes
 from teamsignals.performance import explaining
 from teamsignals.performance.attributes import Profile
@@ -19,11 +18,7 @@ from teamsignals.performance.fits import NEEDS_DEEP, has_deep
 from teamsignals.performance.model import load
 from teamsignals.performance.scoring import Scoring, model_plan, model_settings
 from teamsignals.performance.store import store_streams
-from teamsignals.pipeline.cache import Cache
-from teamsignals.pipeline.executor import Progress, analyze_meetings, part_of
-from teamsignals.pipeline.identity import fingerprints
-from teamsignals.pipeline.record import run_record
-from teamsignals.pipeline.results_folder import check_writable, write_results
+from teamsignals.pipeline.executor import Progress, part_of
 from teamsignals.pipeline.workers import usable_cores
 from teamsignals.report.performance.scores import score_files
 
@@ -74,7 +69,7 @@ def _score(
     jobs: int | None,
     progress: Progress,
 ) -> Results:
-    began, cache, model = perf_counter(), Cache(cache_folder()), load(Path(path))
+    model = load(Path(path))
     if problems := list(model.about.vocabulary.strangers(given)):
         raise InputError(*problems)
     notes = [Note("Model", ONLY_THE_MEAN, urgent=True)] * (model.about.blend == [MEAN])
@@ -86,13 +81,12 @@ def _score(
     study = study_of(inputs, each, None)
     settings = model_settings(model, study.settings)
     study = replace(study, settings=plan.decoding(settings) if plan else settings)
-    folder = out_folder(out, inputs, study.name, f"performance-{command}")
-    check_model_is_safe(path, folder)
-    files = fingerprints(study)
-    check_writable(folder, ("report.html", "predictions.csv"), files)
-    analysis = analyze_meetings(study, files, cache, jobs, part_of(progress, 0, 0.5))
+    run = start(f"performance {command}", study, inputs, out)
+    check_model_is_safe(path, run.folder)
+    run.prepare(("report.html", "predictions.csv"))
+    analysis = run.analyze(jobs, part_of(progress, 0, 0.5))
     cores, streaming = jobs or usable_cores(), part_of(progress, 0.5, 0.8)
-    stored = store_streams(study, analysis, plan, cache, cores, streaming) if plan else {}
+    stored = store_streams(study, analysis, plan, run.cache, cores, streaming) if plan else {}
 
     parts: dict[str, list[pd.DataFrame]] = {}
     explained: dict[str, Explained] = {}
@@ -119,13 +113,4 @@ def _score(
     tables = {key: pd.concat(own, ignore_index=True) for key, own in parts.items()}
     contents = {f"{key}.csv": csv_bytes(table) for key, table in tables.items()}
     contents |= score_files(study.name, model.about, tables, explained, results, failures, notes)
-    write_results(
-        folder,
-        contents.items(),
-        lambda: (
-            {"command": f"performance {command}", "model": model.about.study}
-            | run_record(study, files, folder, analysis, notes, began)
-        ),
-        cache,
-    )
-    return open_results(folder)
+    return run.finish(contents.items(), analysis, notes, model=model.about.study)

@@ -10,6 +10,7 @@ from time import perf_counter
 from typing import NamedTuple, TypeAlias
 
 from teamsignals.core.errors import InputError, TeamSignalsError
+from teamsignals.core.evidence import Evidence
 from teamsignals.core.results import MeetingResult
 from teamsignals.core.settings import Settings
 from teamsignals.core.study import Meeting, Study
@@ -78,11 +79,17 @@ def analyze_meetings(
     return Analysis(results, failures, entries, seconds)
 
 
+def measured(meeting: Meeting, evidence: Evidence, job: Job) -> MeetingResult:
+    """All that the result tables say of one meeting."""
+    from teamsignals.pipeline.labelling import with_shares
+    from teamsignals.pipeline.tabulate import tabulate
+
+    return with_shares(tabulate(meeting, evidence, job), evidence, job.settings)
+
+
 def _analyze(task: _Task, threads: int, report: Report) -> tuple[MeetingResult | str, float]:
     """One meeting's result, or why there is none, and the seconds that it took."""
-    from teamsignals.pipeline.labelling import with_shares
     from teamsignals.pipeline.meeting import gather
-    from teamsignals.pipeline.tabulate import tabulate
 
     began, left, lock = perf_counter(), task.cost, Lock()
 
@@ -97,7 +104,7 @@ def _analyze(task: _Task, threads: int, report: Report) -> tuple[MeetingResult |
     outcome: MeetingResult | str
     try:
         meeting, evidence = gather(task.meeting, job)
-        outcome = with_shares(tabulate(meeting, evidence, job), evidence, task.settings)
+        outcome = measured(meeting, evidence, job)
         stored.store(task.entry, outcome, evidence)
     except TeamSignalsError as error:
         outcome = str(error)

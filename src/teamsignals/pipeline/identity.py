@@ -1,7 +1,7 @@
 """What a run's results depend on, as keys that are quick to work out."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -27,8 +27,13 @@ def fingerprints(study: Study) -> dict[Path, str]:
 
 def meeting_entry(meeting: Meeting, settings: Settings, files: Fingerprints, cache: Cache) -> Path:
     """Where the cache keeps the analysis of `meeting`."""
-    owner = key_of(sorted({files[row.path] for row in meeting.sources}))
+    owner = meeting_owner(files[row.path] for row in meeting.sources)
     return cache.entry(owner, f"{_meeting_key(meeting, settings, files)}.zip")
+
+
+def meeting_owner(digests: Iterable[str]) -> str:
+    """Whose the cache's entries are that derive from all the files with these fingerprints."""
+    return key_of(sorted(set(digests)))
 
 
 def study_key(study: Study, files: Fingerprints, folder: Path) -> str:

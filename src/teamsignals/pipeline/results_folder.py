@@ -20,6 +20,7 @@ Content: TypeAlias = bytes | IO[bytes]
 
 RUN = "run.json"
 _STAGING = f".new{PARTIAL_SUFFIX}"
+_OLD = ".old"  # within the staging folder
 # Lists old and new hashes while files are moved in, so that a killed run's files stay ours.
 _JOURNAL = f".moving{PARTIAL_SUFFIX}"
 
@@ -55,6 +56,9 @@ def check_writable(folder: Path, names: Iterable[str], inputs: Collection[Path])
     """Refuse, before any work, a folder in which `names` or our earlier files are the user's."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file; give --out a folder.")
+    nearest = next(place for place in (folder, *folder.absolute().parents) if place.exists())
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        raise InputError(f"Nothing can be written in {nearest}; choose another --out.")
     ours = _ours(folder)
     if used := sorted({(folder / name).resolve() for name in ours} & {p.resolve() for p in inputs}):
         raise InputError(
@@ -94,29 +98,45 @@ def _move_in(folder: Path, staging: Path, hashes: Mapping[str, str]) -> None:
     _guard(folder, hashes, both)
     with atomic(folder / _JOURNAL) as partial:
         partial.write_bytes(_json(ours | both))
-    for name in hashes:
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        try:
-            (staging / name).replace(folder / name)
-        except PermissionError:
-            raise InputError(
-                f"{folder / name} cannot be replaced; close the program that has it open, and "
-                "run again."
-            ) from None
-    for name in ours.keys() - hashes.keys():
-        stale = folder / name
-        if _hash(stale) in ours[name]:
-            stale.unlink()
-            for parent in Path(name).parents[:-1]:
-                if not any((folder / parent).iterdir()):
-                    (folder / parent).rmdir()
-    (staging / RUN).replace(folder / RUN)
+    moved: list[tuple[Path, Path]] = []
+
+    def move(source: Path, target: Path) -> None:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        source.replace(target)
+        moved.append((source, target))
+
+    stale = [name for name in ours.keys() - hashes.keys() if _hash(folder / name) in ours[name]]
+    try:
+        # The old go aside first: that is what a program which holds one open refuses.
+        for name in (*hashes, *stale):
+            if (folder / name).exists():
+                move(folder / name, staging / _OLD / name)
+        for name in (*hashes, RUN):
+            move(staging / name, folder / name)
+    except BaseException as error:
+        for source, target in reversed(moved):
+            target.replace(source)
+        if not isinstance(error, PermissionError):
+            raise
+        raise InputError(
+            f"{folder / name} cannot be replaced; close the program that has it open, and run "
+            "again. The earlier results are as they were."
+        ) from None
     (folder / _JOURNAL).unlink()
+    for name in stale:
+        for parent in Path(name).parents[:-1]:
+            if (folder / parent).is_dir() and not any((folder / parent).iterdir()):
+                (folder / parent).rmdir()
 
 
 def _ours(folder: Path) -> dict[str, list[str]]:
     """The hashes that each of our files in `folder` may have."""
-    listed = {name: [digest] for name, digest in read_run(folder).get("files", {}).items()}
+    run = read_run(folder)
+    if run.get("command") == "live":
+        raise InputError(
+            f"{folder} holds a live session, which cannot be made again; choose another --out."
+        )
+    listed = {name: [digest] for name, digest in run.get("files", {}).items()}
     if (folder / _JOURNAL).exists():
         listed |= json.loads((folder / _JOURNAL).read_bytes())
     root = folder.resolve()

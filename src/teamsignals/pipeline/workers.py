@@ -42,22 +42,14 @@ def run_all(
     if workers < 2:
         yield from ((i, work(task, cores, report)) for i, task in enumerate(tasks))
         return
-    from loky import ProcessPoolExecutor
     from loky.backend import get_context
 
     # Twice a fair share, so that the last meetings can use the cores that the others have left.
     threads = min(cores, ceil(2 * cores / workers))
-    context = get_context("loky")
-    queue = context.SimpleQueue()
+    queue = get_context("loky").SimpleQueue()
     relay = threading.Thread(target=lambda: list(map(report, iter(queue.get, None))), daemon=True)
     relay.start()
-    pool = ProcessPoolExecutor(
-        workers,
-        context=context,
-        initializer=_start,
-        initargs=(queue,),
-        env=_SINGLE_THREADED,
-    )
+    pool = worker_pool(workers, queue)
     finished = False
     try:
         futures = {pool.submit(work, task, threads, _send): i for i, task in enumerate(tasks)}
@@ -74,6 +66,13 @@ def run_all(
         if finished:  # a killed worker may have left the queue locked
             queue.put(None)
             relay.join()
+
+
+def worker_pool(workers: int, queue: Any = None) -> Any:
+    """Processes that leave Ctrl-C to this one and end with it. They report progress to `queue`."""
+    from loky import ProcessPoolExecutor
+
+    return ProcessPoolExecutor(workers, initializer=_start, initargs=(queue,), env=_SINGLE_THREADED)
 
 
 def _start(queue: Any) -> None:

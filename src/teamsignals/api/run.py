@@ -1,0 +1,85 @@
+"""One command on one study: the frame from its inputs' fingerprints to its results folder."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from time import perf_counter
+from typing import TYPE_CHECKING
+
+from teamsignals.api.inputs import out_folder, study_folder
+from teamsignals.api.results import PathName, Results, open_results
+from teamsignals.core.errors import Note
+from teamsignals.core.files import cache_folder
+from teamsignals.core.study import Study
+from teamsignals.pipeline.cache import Cache, key_of
+from teamsignals.pipeline.identity import Fingerprints, fingerprints, study_key
+from teamsignals.pipeline.ledger import remember, use_of
+from teamsignals.pipeline.results_folder import Content, check_writable, is_current, write_results
+
+if TYPE_CHECKING:
+    from teamsignals.pipeline.executor import Analysis, Progress
+
+
+@dataclass(frozen=True)
+class Run:
+    """`origin` is the study's folder, if any. `key` stands for all that the results depend on."""
+
+    command: str
+    study: Study
+    origin: Path | None
+    folder: Path
+    files: Fingerprints
+    key: str
+    cache: Cache
+    began: float
+
+    def is_current(self) -> bool:
+        """Whether the folder already holds what this run would write."""
+        return is_current(self.folder, self.key)
+
+    def prepare(self, names: Iterable[str]) -> None:
+        """Make sure, before any work, that the files `names` can be written afterwards."""
+        check_writable(self.folder, names, self.files)
+        self.remember({})
+
+    def analyze(self, jobs: int | None, progress: "Progress") -> "Analysis":
+        from teamsignals.pipeline.executor import analyze_meetings
+
+        analysis = analyze_meetings(self.study, self.files, self.cache, jobs, progress)
+        self.remember({result.meeting.name: result.people for result in analysis.results})
+        return analysis
+
+    def finish(
+        self,
+        contents: Iterable[tuple[str, Content]],
+        analysis: "Analysis",
+        notes: Sequence[Note] = (),
+        **own: object,
+    ) -> Results:
+        """Write `contents`, and run.json with the study's `notes` and what is the run's `own`."""
+        from teamsignals.pipeline.record import run_record
+
+        def record() -> dict[str, object]:
+            common = run_record(self.study, self.files, self.folder, analysis, notes, self.began)
+            return {"command": self.command, "key": self.key, **own, **common}
+
+        write_results(self.folder, contents, record, self.cache)
+        return open_results(self.folder)
+
+    def remember(self, found: Mapping[str, Sequence[str]]) -> None:
+        """Note for `forget` what this run derives from, and the people `found` in each meeting."""
+        places = {"study": self.origin, "results": self.folder.resolve()}
+        for meeting in self.study.meetings:
+            use = use_of(meeting, self.files, found.get(meeting.name, ()))
+            remember(use.model_copy(update=places), self.cache)
+
+
+def start(
+    command: str, study: Study, inputs: Sequence[PathName], out: PathName | None, *options: object
+) -> Run:
+    """A run of `command`, whose results also depend on `options`."""
+    began, files = perf_counter(), fingerprints(study)
+    folder = out_folder(out, inputs, study.name, command.replace(" ", "-"))
+    origin = next((path.resolve() for path in map(study_folder, inputs) if path.is_dir()), None)
+    key = key_of(command, study_key(study, files, folder), options)
+    return Run(command, study, origin, folder, files, key, Cache(cache_folder()), began)

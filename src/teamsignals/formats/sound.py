@@ -35,6 +35,58 @@ class Block(NamedTuple):
     waves: Waves
 
 
+class SoundBlocks:
+    """One stream's decoded frames, as consecutive blocks of `size` samples from time zero.
+
+    Where two frames overlap, the first holds.
+    """
+
+    def __init__(self, stream: AudioStream, size: int) -> None:
+        self._layout, self._channels, self._size = stream.layout, stream.channels, size
+        self._resampler: av.AudioResampler | None = None
+        self._form: tuple[str, str, int] | None = None
+        self._due = 0.0  # s at which the next frame follows on
+        self._block = _missing(self._channels, size)
+        self._begins = self._reached = self._at = 0  # samples: of the block, and the resampler
+
+    def feed(self, frame: AudioFrame, time: float | None) -> Iterator[Block]:
+        """The blocks that `frame` completes. With no `time`, it follows on from the last."""
+        if time is None or time < self._due - _ABSURD:
+            time = self._due
+        form = (frame.format.name, frame.layout.name, frame.sample_rate)
+        if form != self._form or abs(time - self._due) > _JITTER:
+            yield from self._resampled(None)
+            self._resampler = av.AudioResampler("flt", self._layout, RATE, min(self._size, RATE))
+            self._form, self._due, self._at = form, time, round(time * RATE)
+        self._due += frame.samples / frame.sample_rate
+        yield from self._resampled(frame)
+
+    def finish(self) -> Iterator[Block]:
+        """What is left; the last block may be shorter."""
+        yield from self._resampled(None)
+        if self._reached > self._begins:
+            yield Block(self._begins, self._block[:, : self._reached - self._begins])
+
+    def _resampled(self, frame: AudioFrame | None) -> Iterator[Block]:
+        for out in self._resampler.resample(frame) if self._resampler else []:
+            packed = out.to_ndarray().astype(np.float32, copy=False)
+            finite = np.where(np.isinf(packed), np.float32("nan"), packed)
+            yield from self._placed(self._at, finite.reshape(-1, self._channels).T)
+            self._at += out.samples
+
+    def _placed(self, first: int, waves: Waves) -> Iterator[Block]:
+        at, end = max(first, self._reached), first + waves.shape[1]
+        while at < end:
+            begins, ends = self._begins, self._begins + self._size
+            if at < ends:
+                reached = self._reached = min(end, ends)
+                part = waves[:, at - first : reached - first]
+                self._block[:, at - begins : reached - begins], at = part, reached
+            if at >= ends:
+                yield Block(begins, self._block)
+                self._block, self._begins = _missing(self._channels, self._size), ends
+
+
 def read_sound(path: Path, *, seconds: int = 10) -> Iterator[Block]:
     """Consecutive blocks of `seconds` from time zero; only the last may be shorter.
 
@@ -45,7 +97,7 @@ def read_sound(path: Path, *, seconds: int = 10) -> Iterator[Block]:
         streams = [(s.index, s.channels) for s in container.streams.audio if s.codec_context]
     size = seconds * RATE
     # A reader to each stream keeps memory flat however the streams are interleaved.
-    readers = [_on_grid(_pieces(path, index), channels, size) for index, channels in streams]
+    readers = [_stream_waves(path, index, size) for index, _ in streams]
     for number, parts in enumerate(zip_longest(*readers)):
         length = max(part.shape[1] for part in parts if part is not None)
         rows = [
@@ -66,52 +118,16 @@ def _padded(part: Waves | None, channels: int, length: int) -> Waves:
     return np.hstack([part, _missing(channels, short)]) if short else part
 
 
-def _on_grid(pieces: Iterator[Block], channels: int, size: int) -> Iterator[Waves]:
-    """Pieces of any length as blocks of `size` samples. Where two overlap, the first holds."""
-    block, begins, reached = _missing(channels, size), 0, 0
-    for first, waves in pieces:
-        at, end = max(first, reached), first + waves.shape[1]
-        while at < end:
-            while at >= begins + size:
-                yield block
-                block, begins = _missing(channels, size), begins + size
-            reached = min(end, begins + size)
-            block[:, at - begins : reached - begins] = waves[:, at - first : reached - first]
-            at = reached
-    if reached:
-        yield block[:, : reached - begins]
-
-
-def _pieces(path: Path, index: int) -> Iterator[Block]:
-    """One stream, resampled. The resampler restarts at each gap and each change of format."""
+def _stream_waves(path: Path, index: int, size: int) -> Iterator[Waves]:
     with open_media(path) as container:
         stream = container.streams[index]
         assert isinstance(stream, AudioStream)
-        layout, channels, zero = stream.layout, stream.channels, time_zero(container)
+        blocks, zero = SoundBlocks(stream, size), time_zero(container)
         latest = (container.duration or MOST_SECONDS * av.time_base) / av.time_base + _ABSURD
-        resampler: av.AudioResampler | None = None
-        form, due, at = None, 0.0, 0
-
-        def resampled(frame: AudioFrame | None) -> Iterator[Block]:
-            nonlocal at
-            for out in resampler.resample(frame) if resampler else []:
-                packed = out.to_ndarray().astype(np.float32, copy=False)
-                finite = np.where(np.isinf(packed), np.float32("nan"), packed)
-                yield Block(at, finite.reshape(-1, channels).T)
-                at += out.samples
-
         for frame in _frames(container, stream):
-            time = due if frame.time is None else frame.time - zero
-            if not due - _ABSURD < time < latest:
-                time = due
-            now = (frame.format.name, frame.layout.name, frame.sample_rate)
-            if now != form or abs(time - due) > _JITTER:
-                yield from resampled(None)
-                resampler = av.AudioResampler("flt", layout, RATE, frame_size=RATE)
-                form, due, at = now, time, round(time * RATE)
-            due += frame.samples / frame.sample_rate
-            yield from resampled(frame)
-        yield from resampled(None)
+            time = None if frame.time is None or frame.time - zero > latest else frame.time - zero
+            yield from (block.waves for block in blocks.feed(frame, time))
+        yield from (block.waves for block in blocks.finish())
 
 
 def _frames(container: InputContainer, stream: AudioStream) -> Iterator[AudioFrame]:

@@ -133,19 +133,26 @@ def open_video(path: Path) -> Video:
         first = next(_decoded(stream, iter(packets)), None) if stream.codec_context else None
         if first is None:
             raise unreadable(path)
-        steps = np.diff(np.unique(stamps))
-        if len(steps):
-            usual = np.quantile(steps, 0.5, method="lower")
-            rate = 1 / float(steps[np.abs(steps - usual) <= 0.3 * usual].mean())
-        else:
-            rate = 1 / media.duration
-        if first.interlaced_frame and rate > _FIELD_RATE:
-            rate /= 2
-        width, height = round(first.width * (stream.sample_aspect_ratio or 1)), first.height
-        turns = round(first.rotation / 90) % 4
+        return describe(path, stream, first, stamps, media.duration)
+
+
+def describe(
+    path: Path, stream: VideoStream, first: VideoFrame, stamps: Sequence[float], duration: float
+) -> Video:
+    """The picture of an open `stream`, from its `first` frame and the `stamps` of some, in s."""
+    steps = np.diff(np.unique(stamps))
+    if len(steps):
+        usual = np.quantile(steps, 0.5, method="lower")
+        rate = 1 / float(steps[np.abs(steps - usual) <= 0.3 * usual].mean())
+    else:
+        rate = 1 / duration
+    if first.interlaced_frame and rate > _FIELD_RATE:
+        rate /= 2
+    width, height = round(first.width * (stream.sample_aspect_ratio or 1)), first.height
+    turns = round(first.rotation / 90) % 4
     if turns % 2:
         width, height = height, width
-    return Video(path, width, height, rate, media.duration, turns)
+    return Video(path, width, height, rate, duration, turns)
 
 
 def read_frames(video: Video, start: float = 0.0) -> Generator[Frame, None, None]:

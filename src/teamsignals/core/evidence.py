@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from teamsignals.core.errors import Note
 from teamsignals.core.intervals import Intervals
 from teamsignals.core.samples import Samples
-from teamsignals.core.signal import Signal
+from teamsignals.core.signal import FloatArray, Signal
 from teamsignals.core.study import Box, Source
 
 
@@ -37,6 +37,7 @@ class Evidence:
     - `captions`: who holds the captions, which gives speaking shares and nothing more.
     - `events`: by signal name. `codes`: by coder, the one who supplies the labels first.
     - `pose`: dimensions time, person, `joint` and `value` (`POSE_VALUES`).
+    - `mouths`: how far each seat's mouth is open, at `VIDEO_RATE`. It serves only to link people.
     """
 
     start: float = 0.0
@@ -49,5 +50,6 @@ class Evidence:
     events: dict[str, Intervals] = field(default_factory=dict)
     codes: dict[str, Intervals] = field(default_factory=dict)
     pose: Signal | None = None
+    mouths: dict[str, FloatArray] = field(default_factory=dict)
     views: list[View] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)

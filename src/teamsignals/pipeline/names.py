@@ -12,7 +12,7 @@ from teamsignals.core.study import Meeting
 from teamsignals.core.text import natural_order
 
 # The names of people who were found rather than named. They hold within one meeting only.
-_FOUND = re.compile(r"P\d+|Mic \d+")
+_FOUND = re.compile(r"P\d+|(Mic|Voice) \d+")
 
 
 def named_in(evidence: Evidence) -> list[str]:

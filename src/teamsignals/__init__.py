@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from teamsignals.api.analysis import analyze
     from teamsignals.api.cohesion import evaluate_cohesion, predict_cohesion, train_cohesion
     from teamsignals.api.downloads import fetch_weights
+    from teamsignals.api.forgetting import forget
     from teamsignals.api.performance import evaluate_performance, train_performance
     from teamsignals.api.performance_scores import explain_performance, predict_performance
     from teamsignals.api.results import Results, open_results
@@ -30,6 +31,7 @@ __all__ = [
     "evaluate_performance",
     "explain_performance",
     "fetch_weights",
+    "forget",
     "init",
     "open_results",
     "predict_cohesion",
@@ -44,6 +46,7 @@ _HOMES = {
     "api.analysis": ("analyze",),
     "api.cohesion": ("evaluate_cohesion", "predict_cohesion", "train_cohesion"),
     "api.downloads": ("fetch_weights",),
+    "api.forgetting": ("forget",),
     "api.performance": ("evaluate_performance", "train_performance"),
     "api.performance_scores": ("explain_performance", "predict_performance"),
     "api.results": ("Results", "open_results"),

@@ -3,17 +3,19 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from teamsignals.api.inputs import out_folder, study_folder
+from teamsignals.api.inputs import study_folder
 from teamsignals.api.results import PathName
+from teamsignals.api.run import Run, start
 from teamsignals.core.evidence import View
 from teamsignals.core.files import cache_folder
-from teamsignals.core.study import Study
 from teamsignals.formats.study_reader import survey_study
 from teamsignals.pipeline.cache import Cache
 from teamsignals.pipeline.check import Findings, check_study
+from teamsignals.pipeline.executor import Analysis
 from teamsignals.pipeline.job import Job
-from teamsignals.pipeline.results_folder import write_results
 from teamsignals.pipeline.workers import usable_cores
+
+_SEATS = "seats.html"
 
 
 @dataclass(frozen=True)
@@ -45,16 +47,17 @@ def check(study: PathName, *, seats: bool = False, out: PathName | None = None) 
     job = Job(read.settings, Cache(cache_folder()), usable_cores())
     check_study(read, job, findings)
     if seats:
-        _draw_seats(read, job, findings, out_folder(out, [study], read.name, "check"))
+        _draw_seats(start("check", read, [study], out), job, findings)
     return findings
 
 
-def _draw_seats(study: Study, job: Job, findings: Findings, folder: Path) -> None:
+def _draw_seats(run: Run, job: Job, findings: Findings) -> None:
     from teamsignals.pipeline.video import seat_views
     from teamsignals.report.seats import contact_sheet
 
+    run.prepare([_SEATS])
     views: dict[str, list[View]] = {}
-    for meeting in study.meetings:
+    for meeting in run.study.meetings:
         if meeting.of_kind("video"):
             with findings.noting():
                 views[meeting.name] = seat_views(meeting, job)
@@ -62,5 +65,5 @@ def _draw_seats(study: Study, job: Job, findings: Findings, folder: Path) -> Non
         findings.warnings.append("There is no video in which to show seats.")
         return
     page = contact_sheet(views).encode()
-    write_results(folder, [("seats.html", page)], lambda: {"command": "check"}, job.cache)
-    findings.seats = folder / "seats.html"
+    run.finish([(_SEATS, page)], Analysis([], {}, {}, {}))
+    findings.seats = run.folder / _SEATS

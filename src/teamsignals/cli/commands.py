@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 import teamsignals
 from teamsignals.cli.cohesion import cohesion
+from teamsignals.cli.forget import forget
 from teamsignals.cli.options import Each, Features, Inputs, Jobs, Out, StudyFolder
 from teamsignals.cli.performance import performance
 from teamsignals.cli.printing import finish, say, show_findings, showing_progress, warn
@@ -96,3 +97,6 @@ def demo(
 def weights() -> None:
     """Download the models now, for work with no network later."""
     say(teamsignals.fetch_weights())
+
+
+app.command()(forget)

@@ -33,6 +33,16 @@ def warn(text: str) -> None:
 @contextmanager
 def showing_progress(label: str) -> Iterator[Callable[[float], None]]:
     """A function to tell the share done, which shows it with the time left."""
+    try:
+        with _display(label) as show:
+            yield show
+    except KeyboardInterrupt:
+        warn("Stopped. Earlier results are as they were, and the same command goes on from here.")
+        raise
+
+
+@contextmanager
+def _display(label: str) -> Iterator[Callable[[float], None]]:
     if sys.stderr.isatty():
         from rich import progress
         from rich.console import Console

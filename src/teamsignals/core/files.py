@@ -31,6 +31,9 @@ def atomic(path: Path) -> Iterator[Path]:
     try:
         yield partial
         partial.replace(path)
+    except OSError as error:
+        error.filename = str(path.parent)  # a full disk names no file, and ours is about to go
+        raise
     finally:
         partial.unlink(missing_ok=True)
 

@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -53,9 +54,23 @@ class Cache:
 
     def entry(self, owner: str, name: str) -> Path:
         """The path of an entry, among those derived from the input with fingerprint `owner`."""
+        entry = self.place(owner, name)
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        (self.folder / owner[:32]).mkdir(mode=0o700, exist_ok=True)
+        entry.parent.mkdir(mode=0o700, exist_ok=True)
+        return entry
+
+    def place(self, owner: str, name: str) -> Path:
+        """As `entry`, but with no folder made for it."""
         return self.folder / owner[:32] / name
+
+    def entries(self, owner: str) -> list[Path]:
+        return list(self.place(owner, "").glob("*"))
+
+    def erase(self, entries: Iterable[Path]) -> None:
+        for entry in entries:
+            entry.unlink(missing_ok=True)
+            with suppress(OSError):  # until it is empty
+                entry.parent.rmdir()
 
     def step(
         self, record: type[Record], source: Path, key: object, compute: Callable[[], Record]

@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
@@ -59,7 +60,7 @@ def check_writable(folder: Path, names: Iterable[str], inputs: Collection[Path])
     nearest = next(place for place in (folder, *folder.absolute().parents) if place.exists())
     if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
         raise InputError(f"Nothing can be written in {nearest}; choose another --out.")
-    ours = _ours(folder)
+    ours = _replaceable(folder)
     if used := sorted({(folder / name).resolve() for name in ours} & {p.resolve() for p in inputs}):
         raise InputError(
             f"{listing(path.name for path in used)} in {folder} is read by this run, so its "
@@ -93,7 +94,7 @@ def write_results(
 
 
 def _move_in(folder: Path, staging: Path, hashes: Mapping[str, str]) -> None:
-    ours = _ours(folder)
+    ours = _replaceable(folder)
     both = {name: [*ours.get(name, []), digest] for name, digest in hashes.items()}
     _guard(folder, hashes, both)
     with atomic(folder / _JOURNAL) as partial:
@@ -122,21 +123,43 @@ def _move_in(folder: Path, staging: Path, hashes: Mapping[str, str]) -> None:
             f"{folder / name} cannot be replaced; close the program that has it open, and run "
             "again. The earlier results are as they were."
         ) from None
-    (folder / _JOURNAL).unlink()
-    for name in stale:
+    tidy(folder, stale)
+
+
+def own_files(folder: Path) -> dict[str, bool]:
+    """Our files that are still in `folder`, and whether each is as we left it."""
+    hashes = {name: (_hash(folder / name), own) for name, own in _ours(folder).items()}
+    return {name: digest in own for name, (digest, own) in hashes.items() if digest}
+
+
+def run_bytes(run: Mapping[str, Any], changes: Mapping[str, bytes | None]) -> bytes:
+    """run.json, once some of its files have new content, and those with None are gone."""
+    files = {name: digest for name, digest in run["files"].items() if name not in changes}
+    files |= {name: hashlib.sha256(new).hexdigest() for name, new in changes.items() if new}
+    return _json({**run, "files": files})
+
+
+def tidy(folder: Path, removed: Iterable[str]) -> None:
+    """Remove what a run leaves while it writes, and the subfolders that `removed` left empty."""
+    (folder / _JOURNAL).unlink(missing_ok=True)
+    shutil.rmtree(folder / _STAGING, ignore_errors=True)
+    for name in removed:
         for parent in Path(name).parents[:-1]:
-            if (folder / parent).is_dir() and not any((folder / parent).iterdir()):
+            with suppress(OSError):  # it holds more, or has gone already
                 (folder / parent).rmdir()
+
+
+def _replaceable(folder: Path) -> dict[str, list[str]]:
+    if read_run(folder).get("command") == "live":
+        raise InputError(
+            f"{folder} holds a live session, which cannot be made again; choose another --out."
+        )
+    return _ours(folder)
 
 
 def _ours(folder: Path) -> dict[str, list[str]]:
     """The hashes that each of our files in `folder` may have."""
-    run = read_run(folder)
-    if run.get("command") == "live":
-        raise InputError(
-            f"{folder} holds a live session, which cannot be made again; choose another --out."
-        )
-    listed = {name: [digest] for name, digest in run.get("files", {}).items()}
+    listed = {name: [digest] for name, digest in read_run(folder).get("files", {}).items()}
     if (folder / _JOURNAL).exists():
         listed |= json.loads((folder / _JOURNAL).read_bytes())
     root = folder.resolve()
@@ -162,8 +185,7 @@ def _in_the_way(folder: Path, names: list[str]) -> InputError:
 
 
 def _stage(path: Path, content: Content) -> str:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("xb") as file:
+    with atomic(path) as partial, partial.open("wb") as file:
         if isinstance(content, bytes):
             file.write(content)
         else:

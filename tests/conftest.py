@@ -1,8 +1,11 @@
 import os
 from pathlib import Path
 
+import connections
 import pytest
 from hypothesis import settings
+
+from teamsignals import fetch_weights
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
@@ -24,6 +27,21 @@ def _private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TEAMSIGNALS_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(scope="session")
+def _attempts():
+    fetch_weights()
+    connections.watch((hosts := []).append)
+    return hosts
+
+
+@pytest.fixture(autouse=True)
+def _no_connection(_attempts):
+    """With the weights here, nothing that any test runs may try to reach another machine."""
+    _attempts.clear()
+    yield
+    assert _attempts == []
 
 
 @pytest.hookimpl(wrapper=True)

@@ -7,24 +7,8 @@ import pytest
 from small_study import RECORDINGS, write_study
 
 from teamsignals import Design, open_results, simulate_study
-from teamsignals.cli import main
 
 COMMAND = [sys.executable, "-m", "teamsignals"]
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    """Run a command in this process: its exit status, standard output and standard error."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")
-
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["teamsignals", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        return stop.value.code, *capsys.readouterr()
-
-    return run
 
 
 def test_help_loads_no_heavy_library():

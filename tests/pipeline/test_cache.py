@@ -46,6 +46,13 @@ def test_a_damaged_entry_is_redone(step, tmp_path):
     assert [step(), step()] == [2, 2]
 
 
+def test_an_edit_deep_in_a_folder_is_noticed(step, tmp_path):
+    (tmp_path / "export" / "meta").mkdir(parents=True)
+    for count in (1, 2):
+        (tmp_path / "export" / "meta" / "time.csv").write_text(str(count))
+        assert step(path=tmp_path / "export") == count
+
+
 def test_only_its_owner_can_read_the_cache(step, tmp_path):
     step()
     assert os.name == "nt" or (tmp_path / "cache").stat().st_mode & 0o077 == 0

@@ -18,6 +18,7 @@ PathName: TypeAlias = str | PathLike[str]
 _TEXT = (
     *("meeting", "team", "scope", "person", "person_a", "person_b", "task_type"),
     *("signal", "channel", "measure", "statistic"),
+    *("rater", "item", "role", "coder", "aliases", "path", "select"),
 )
 
 

@@ -17,10 +17,9 @@ from teamsignals.performance.label import LEAST_TEAMS
 from teamsignals.performance.store import Plan, Stored
 from teamsignals.performance.streams import Streams
 from teamsignals.performance.trained import Ablation, Epoch, Trained
-from teamsignals.pipeline.cache import Cache, key_of
+from teamsignals.pipeline.cache import Cache, drop_stale, key_of
 from teamsignals.pipeline.executor import Progress
 from teamsignals.pipeline.identity import named_file
-from teamsignals.pipeline.stored import drop_stale
 from teamsignals.pipeline.workers import Report, run_all
 
 NEEDS_DEEP = (

@@ -9,20 +9,18 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from safetensors import SafetensorError, safe_open
+from safetensors import SafetensorError
 from safetensors.numpy import save_file
 
-from teamsignals.core.files import atomic
 from teamsignals.core.settings import Network, Settings
 from teamsignals.core.signal import VIDEO_RATE, FloatArray
 from teamsignals.core.study import Meeting, Study
 from teamsignals.performance.assembly import Assembly
 from teamsignals.performance.streams import Pool, Streams
-from teamsignals.pipeline.cache import Cache, key_of
+from teamsignals.pipeline.cache import Cache, drop_stale, is_sealed, key_of, sealing
 from teamsignals.pipeline.executor import Analysis, Progress
 from teamsignals.pipeline.identity import named_file
 from teamsignals.pipeline.job import Job
-from teamsignals.pipeline.stored import drop_stale
 from teamsignals.pipeline.workers import Report, run_all
 
 _TYPES = {"F16": "<f2", "F32": "<f4", "I64": "<i8", "U8": "u1"}
@@ -107,14 +105,14 @@ def store_streams(
 def _store(task: _Task, threads: int, report: Report) -> Stored:
     plan = task.plan
     file = task.entry.with_name(f"{key_of(task.entry.stem, plan[1:])}.streams")
-    if not _whole(file):
+    if not is_sealed(file):
         _write(file, *_assembled(task, threads))
     about, arrays = _mapped(file)
     features = None
     if plan.rgb == "frozen" and "starts" in arrays:
         # Keyed on the pictures alone, as this is the slowest step and outlives other changes.
         key = key_of(about["pictures"], plan.network.views, named_file(plan.network.checkpoint))
-        if not _whole(features := file.with_name(f"{key}.backbone")):
+        if not is_sealed(features := file.with_name(f"{key}.backbone")):
             from teamsignals.performance.network.backbone import pool_features
             from teamsignals.performance.pictures import ClipStore
 
@@ -146,19 +144,13 @@ def _assembled(task: _Task, threads: int) -> tuple[dict[str, object], dict[str, 
 
 
 def _write(file: Path, about: Mapping[str, object], arrays: Mapping[str, NDArray[Any]]) -> None:
-    with atomic(file) as partial:
+    with sealing(file) as partial:
         whole = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
-        save_file(whole, partial, {"about": json.dumps(about)})
+        try:
+            save_file(whole, partial, {"about": json.dumps(about)})
+        except SafetensorError as error:  # its word for a full disk
+            raise OSError(None, str(error)) from None
     drop_stale(file)
-
-
-def _whole(file: Path) -> bool:
-    try:
-        with safe_open(file, "numpy"):
-            file.touch()
-    except (OSError, SafetensorError):
-        return False
-    return True
 
 
 def _mapped(file: Path) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:

@@ -2,17 +2,18 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, fields
 from pathlib import Path
+from time import time
 from typing import TYPE_CHECKING, Any, TypeVar
-from zipfile import BadZipFile
 
 import numpy as np
 from pydantic_core import to_jsonable_python
 
-from teamsignals.core.files import atomic
+from teamsignals.core.files import PARTIAL_SUFFIX, atomic, sha256
 
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance
@@ -21,14 +22,16 @@ Record = TypeVar("Record", bound="DataclassInstance")
 
 _WHOLE_BYTES = 32 * 2**20  # a larger file is sampled, and its time of change counts too
 _SAMPLES, _SAMPLE_BYTES = 64, 2**16
+_STALE_AFTER = 24 * 3600  # seconds; a younger entry may be in use by another run
 
 
 def fingerprint(path: Path) -> str:
     """What identifies a file's content, or a folder's, wherever it lies."""
     digest = hashlib.sha256()
-    for file in sorted(filter(Path.is_file, path.iterdir())) if path.is_dir() else [path]:
+    for file in sorted(filter(Path.is_file, path.rglob("*"))) if path.is_dir() else [path]:
         status = file.stat()
-        digest.update(f"{file.name if path.is_dir() else ''} {status.st_size}".encode())
+        name = file.relative_to(path).as_posix() if path.is_dir() else ""
+        digest.update(os.fsencode(f"{name} {status.st_size}"))
         if status.st_size <= _WHOLE_BYTES:
             digest.update(file.read_bytes())
             continue
@@ -84,18 +87,47 @@ class Cache:
         version = record.VERSION  # type: ignore[attr-defined]
         name = f"{record.__name__}-{key_of(version, key)}.npz"
         entry = self.entry(fingerprint(source), name)
-        try:
-            with entry.open("rb") as file, np.load(file) as stored:
-                return record(
-                    **{field.name: _plain(stored[field.name]) for field in fields(record)}
-                )
-        except (OSError, ValueError, KeyError, EOFError, BadZipFile):
-            pass  # absent or damaged: either way the step is done again
+        # Absent, or damaged in any of the ways that a zip can be: the step is done again.
+        with suppress(Exception), entry.open("rb") as file, np.load(file) as stored:
+            return record(**{field.name: _plain(stored[field.name]) for field in fields(record)})
         result = compute()
         with atomic(entry) as partial, partial.open("wb") as writer:
             arrays = {field.name: getattr(result, field.name) for field in fields(result)}
             np.savez(writer, allow_pickle=False, **arrays)
         return result
+
+
+@contextmanager
+def sealing(entry: Path) -> Iterator[Path]:
+    """As `atomic`, for a format with no checksum of its own: one is kept beside it."""
+    with atomic(entry) as partial:
+        yield partial
+        _seal(entry).write_text(sha256(partial))
+
+
+def is_sealed(entry: Path) -> bool:
+    """Whether an entry is there as `sealing` wrote it. One that is counts as used just now."""
+    try:
+        if _seal(entry).read_bytes() != sha256(entry).encode():
+            return False
+        entry.touch()
+    except OSError:
+        return False
+    return True
+
+
+def drop_stale(entry: Path, *suffixes: str) -> None:
+    """Remove its owner's unused entries of this type or of `suffixes`, and half-written ones."""
+    for other in entry.parent.iterdir():
+        with suppress(FileNotFoundError):  # another run was quicker
+            alike = other.suffix in (entry.suffix, PARTIAL_SUFFIX, *suffixes)
+            if alike and other.stat().st_mtime < time() - _STALE_AFTER:
+                other.unlink()
+                _seal(other).unlink()
+
+
+def _seal(entry: Path) -> Path:
+    return entry.with_name(f"{entry.name}.sha256")
 
 
 def _plain(array: Any) -> Any:

@@ -100,7 +100,7 @@ def derived_from(uses: Sequence[Use], spared: Sequence[Use], cache: Cache) -> li
     owners = digests | {meeting_owner(use.files.values()) for use in uses}
     entries = [entry for owner in owners for entry in cache.entries(owner)]
     if any(entry.suffix == ".streams" for entry in entries):
-        entries += cache.folder.glob("*/*.network")  # a checkpoint mixes a whole study's meetings
+        entries += cache.folder.glob("*/*.network*")  # a checkpoint mixes a study's meetings
     others = {cache.place(*_note(use)) for use in spared} - {cache.place(*_note(u)) for u in uses}
     return sorted(set(entries) - others, key=lambda entry: entry.suffix == _SUFFIX)
 

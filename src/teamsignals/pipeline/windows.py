@@ -7,10 +7,9 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from teamsignals.core.files import atomic
 from teamsignals.core.settings import Settings
 from teamsignals.core.study import Meeting, Study
-from teamsignals.pipeline.cache import Cache
+from teamsignals.pipeline.cache import Cache, is_sealed, sealing
 from teamsignals.pipeline.executor import Analysis, Progress
 from teamsignals.pipeline.job import Job
 from teamsignals.pipeline.workers import Report, run_all, usable_cores
@@ -44,9 +43,9 @@ def features_by_window(
         missing = {}
         for window in others:
             path = entry.with_name(f"{entry.stem}-window-{window:g}.arrow")
-            try:
+            if is_sealed(path):
                 found[window][i] = pd.read_feather(path)
-            except (OSError, ValueError):
+            else:
                 missing[window] = path
         if missing:
             tasks[i] = _Task(meeting, study.settings, cache, missing)
@@ -73,6 +72,6 @@ def _measure(task: _Task, threads: int, report: Report) -> dict[float, pd.DataFr
         }
         windowed = replace(job, settings=task.settings.model_copy(update=changes))
         tables[window] = tabulate(meeting, evidence, windowed).tables.features
-        with atomic(path) as partial:
+        with sealing(path) as partial:
             tables[window].to_feather(partial)
     return tables

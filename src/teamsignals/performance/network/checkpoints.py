@@ -4,12 +4,12 @@ from pathlib import Path
 
 import torch
 from pydantic import BaseModel
-from safetensors import SafetensorError, safe_open
+from safetensors import safe_open
 from safetensors.torch import load, save
 from torch import Tensor, nn
 
-from teamsignals.core.files import atomic
 from teamsignals.performance.trained import Epoch
+from teamsignals.pipeline.cache import is_sealed, sealing
 
 
 class Standing(BaseModel):
@@ -37,7 +37,7 @@ def write_checkpoint(
         for group, named in groups.items()
         for name, tensor in named.items()
     }
-    with atomic(path) as partial:
+    with sealing(path) as partial:
         partial.write_bytes(save(tensors, {"standing": standing.model_dump_json()}))
 
 
@@ -48,12 +48,11 @@ def resume(
 
     None if the file is absent, damaged or another run's.
     """
-    try:
-        with safe_open(path, "pt") as file:
-            standing = Standing.model_validate_json((file.metadata() or {})["standing"])
-        tensors = load(path.read_bytes())
-    except (OSError, SafetensorError, KeyError, ValueError):
+    if not is_sealed(path):
         return None
+    with safe_open(path, "pt") as file:
+        standing = Standing.model_validate_json((file.metadata() or {})["standing"])
+    tensors = load(path.read_bytes())
     if standing.key != key:
         return None
     groups: dict[str, dict[str, Tensor]] = {"best": {}}

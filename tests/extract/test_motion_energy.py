@@ -17,19 +17,20 @@ from video_files import (
 
 from teamsignals.core.settings import Settings
 from teamsignals.core.study import Box
+from teamsignals.extract.boxes import Place
 from teamsignals.extract.motion import MotionExtractor, seated_cells
 from teamsignals.extract.motion_energy import motion_energy
 from teamsignals.formats.video import open_video
 from teamsignals.pipeline.cache import Cache
 from teamsignals.pipeline.job import Job
-from teamsignals.pipeline.video_pass import Step, extract, joined
+from teamsignals.pipeline.video_pass import Step, extract, joined, plan
 
 SECONDS = 30
 
 
 def measured(path, boxes, threshold=None):
     video, job = open_video(path), Job(Settings(), Cache(path.parent / "cache"))
-    (pieces,) = extract(video, boxes, [Step(MotionExtractor)], job)
+    (pieces,) = extract(video, plan(video, list(map(Place, boxes))), [Step(MotionExtractor)], job)
     return motion_energy(joined(pieces), seated_cells(video, boxes), threshold)
 
 

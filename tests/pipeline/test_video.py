@@ -134,7 +134,7 @@ def test_a_run_split_by_time_equals_a_whole_one(tmp_path, classroom, monkeypatch
     job = replace(job_in(tmp_path / "split"), advance=lambda _, seconds: done.append(seconds))
     split = gather(Meeting("m", "t", (row,)), job)
     assert sum(done) == pytest.approx(18)
-    monkeypatch.setattr(video_pass, "_pieces", lambda video: [(0, None)])
+    monkeypatch.setattr(video_pass, "_starts", lambda video: [0])
     whole = watch(tmp_path / "whole", row)
     assert split.pose.notnull().mean() > 0.8
     assert split.pose.equals(whole.pose)

@@ -10,6 +10,7 @@ from teamsignals.core.evidence import Evidence
 from teamsignals.core.samples import Series
 from teamsignals.core.settings import Output, Settings
 from teamsignals.core.study import Box, Clock, Meeting, Source
+from teamsignals.extract.boxes import Place
 from teamsignals.extract.motion_energy import Motion
 from teamsignals.extract.trajectories import Trajectories, TrajectoryExtractor
 from teamsignals.formats.video import open_video
@@ -80,11 +81,12 @@ def test_they_are_computed_only_on_request(row, job):
     assert gathered(replace(job, settings=Settings()), row) == {}
 
 
-def test_a_run_split_by_time_equals_a_whole_one(row, job, tmp_path, monkeypatch):
+def test_a_run_split_by_time_equals_a_whole_one(row, job, tmp_path):
     clip, steps = open_video(row.path), [video_pass.Step(TrajectoryExtractor)]
-    [split] = video_pass.extract(clip, [SEAT], steps, job)
-    monkeypatch.setattr(video_pass, "_pieces", lambda _: [(0, None)])
-    [[whole]] = video_pass.extract(clip, [SEAT], steps, replace(job, cache=Cache(tmp_path)))
+    [split] = video_pass.extract(clip, video_pass.plan(clip, [Place(SEAT)]), steps, job)
+    [whole] = video_pass.extract_piece(
+        clip, video_pass.Piece((SEAT,), 0, None), steps, Cache(tmp_path)
+    )
     assert [len(piece.last) > 0 for piece in split] == [True, True]
     np.testing.assert_equal(vars(video_pass.joined(split)), vars(whole))
 
@@ -95,7 +97,7 @@ def test_an_empty_seat_and_a_frozen_picture_are_not_observed():
     faults = {"cuts or a moving camera": ticks == 75, "repeated or frozen pictures": frozen}
     motion = Motion(np.zeros((150, 1)), ticks / 15, faults, 10)
     nothing = Trajectories(np.zeros(0, np.int32), np.zeros(0, np.uint8), np.zeros((0, 96)))
-    _, followed = seat_trajectories([nothing], 0, motion, taken=ticks < 120)
+    _, followed = seat_trajectories([nothing], [0], motion, taken=ticks < 120)
     np.testing.assert_allclose(followed * 15, [[0, 45], [76, 120]])
 
 

@@ -1,9 +1,19 @@
 """The geometry of seats."""
 
 from collections.abc import Sequence
+from math import inf
+from typing import NamedTuple
 
 from teamsignals.core.signal import FloatArray
 from teamsignals.core.study import Box
+
+
+class Place(NamedTuple):
+    """A box, from `start` up to `end` in seconds of its file."""
+
+    box: Box
+    start: float = -inf
+    end: float = inf
 
 
 def overlap(a: Box, b: Box) -> Box:

@@ -29,6 +29,7 @@ class Changes:
     """A row for each tick; NaN, or zero for grey levels, where it has no frames."""
 
     VERSION: ClassVar[int] = 1
+    BY_SEAT: ClassVar[tuple[str, ...]] = ("shares", "middle")
 
     time: FloatArray  # (tick, 2): of the two frames compared, in seconds after the tick
     shares: FloatArray  # (tick, seat, level): of the pixels that changed by more than LEVELS

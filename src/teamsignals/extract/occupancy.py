@@ -1,5 +1,6 @@
 """When a seat is taken, judged from its skeleton and its movement together."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,23 +16,25 @@ _BRIEF = 2.0  # s without a skeleton, too short for anyone to have left and come
 
 
 class Occupancy(NamedTuple):
-    """By tick and seat: whether someone is in the seat, and whether the skeleton is theirs."""
+    """By tick: whether someone is in the seat, and whether the skeleton is theirs."""
 
     taken: BoolArray
     tracked: BoolArray
 
 
-def occupancy(sizes: FloatArray, energy: FloatArray, middle: FloatArray) -> Occupancy:
-    """From the skeleton's size, and the change in each seat and in its middle: (tick, seat).
+def occupancy(stays: Sequence[tuple[FloatArray, FloatArray, FloatArray]]) -> list[Occupancy]:
+    """For each of a video's stays, from its skeleton's size and the change in its box and middle.
 
     A neighbour's elbow reaches into a seat but not into its middle.
     """
-    moving = (middle > _MOVING) & (energy > 0)
-    tracked = np.column_stack(list(map(_tracked, sizes.T, moving.T)))
-    if not tracked.any():  # the model is blind here, so there is no telling where people sit
-        moving = energy > 0
-    taken = np.column_stack(list(map(_taken, tracked.T, moving.T, np.isfinite(energy).T)))
-    return Occupancy(taken, tracked)
+    moving = [(middle > _MOVING) & (energy > 0) for _, energy, middle in stays]
+    tracked = [_tracked(size, own) for (size, _, _), own in zip(stays, moving, strict=True)]
+    if not any(map(np.any, tracked)):  # the model is blind here, so cannot tell where people sit
+        moving = [energy > 0 for _, energy, _ in stays]
+    return [
+        Occupancy(_taken(seen, own, np.isfinite(energy)), seen)
+        for seen, own, (_, energy, _) in zip(tracked, moving, stays, strict=True)
+    ]
 
 
 def _tracked(size: FloatArray, moving: BoolArray) -> BoolArray:

@@ -52,6 +52,11 @@ class PoseExtractor:
     def finish(self) -> Tracks:
         for tracker in self._trackers:
             tracker.close()
+        return self.record
+
+    @property
+    def record(self) -> Tracks:
+        """The skeletons so far: each seat's up to the model's last run on it."""
         return Tracks(self._joints)
 
 

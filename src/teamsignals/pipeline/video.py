@@ -17,7 +17,9 @@ def gather(meeting: Meeting, job: Job) -> Evidence:
         shots, evidence.notes = seat(meeting, job)
         for shot in shots:
             evidence.views.append(view(shot, job))
-            cameras.append(filmed_bodies(shot, job, evidence))
+            bodies, notes = filmed_bodies(shot, job)
+            cameras.append(bodies)
+            evidence.notes += notes
             evidence.sources += shot.rows
     cameras += imported_bodies(meeting, job, evidence)
     body_evidence(meeting, cameras, evidence)

@@ -1,6 +1,5 @@
 """From each row's skeleton, filmed here or tracked elsewhere, to the meeting's body signals."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -30,6 +29,7 @@ from teamsignals.extract.skeletons import as_they_are, steady
 from teamsignals.formats.keypoints import read_all_skeletons
 from teamsignals.formats.signal_files import is_own
 from teamsignals.pipeline.job import Job
+from teamsignals.pipeline.names import is_found
 from teamsignals.pipeline.placing import Part, holds, place_on_grid, shares
 from teamsignals.pipeline.video_names import free_names
 
@@ -71,7 +71,7 @@ def imported_bodies(meeting: Meeting, job: Job, evidence: Evidence) -> list[list
             if not len(time) or not duration(own := holds(row, time[0], time[-1])):
                 continue
             person = meeting.person(name)
-            if not row.person and re.fullmatch("P[0-9]+", name) and _busy(person, own, files):
+            if not row.person and is_found(name) and _busy(person, own, files):
                 person = next(names)
                 text = f"Another file has a {name} at the same time, so this one's is {person}."
                 evidence.notes.append(Note(row.path.name, text))

@@ -1,13 +1,16 @@
-"""One video's pass, and what its raw tracks mean under the study's settings."""
+"""One video's pass, and what its raw records mean under the study's settings."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
+from teamsignals.core import settings
 from teamsignals.core.errors import Note, listing
-from teamsignals.core.evidence import Evidence
 from teamsignals.core.signal import JOINTS, POSE_VALUES, VIDEO_RATE, BoolArray, FloatArray, runs
+from teamsignals.core.study import Box
 from teamsignals.core.text import clock_time
+from teamsignals.extract.boxes import Place
 from teamsignals.extract.joints import body_size
 from teamsignals.extract.motion import MotionExtractor, seated_cells
 from teamsignals.extract.motion_energy import Motion, motion_energy
@@ -21,69 +24,105 @@ from teamsignals.formats.video import Video
 from teamsignals.pipeline.job import Job
 from teamsignals.pipeline.video_bodies import Body
 from teamsignals.pipeline.video_crops import crop_step
-from teamsignals.pipeline.video_pass import Step, extract, joined
-from teamsignals.pipeline.video_seats import Shot
+from teamsignals.pipeline.video_pass import Piece, Step, by_tick, extract, plan
+from teamsignals.pipeline.video_shots import Shot
 from teamsignals.pipeline.video_trajectories import seat_trajectories
 
 _SHORTFALL = 1.0  # s of picture that an undamaged file may lack
 _WORTH_A_NOTE = 0.1  # share of a seat's time in which it is empty, or its skeleton unseen
 
 
-def filmed_bodies(shot: Shot, job: Job, evidence: Evidence) -> list[Body]:
-    """A body for each of the shot's rows. What was left out is added to `evidence.notes`."""
-    video, seats, options = shot.video, shot.seats, job.settings.video
-    pose = Step(PoseExtractor, {"every_frame": options.every_frame}, deferred=True)
+def camera_steps(chosen: settings.Settings) -> list[Step]:
+    """What the pass extracts under these settings."""
+    pose = Step(PoseExtractor, {"every_frame": chosen.video.every_frame}, deferred=True)
     steps = [Step(MotionExtractor), pose]
-    if job.settings.wants_trajectories:
+    if chosen.wants_trajectories:
         steps.append(Step(TrajectoryExtractor))
-    if options.crops:
-        steps.append(crop_step(options))
-    pieces, tracks, *rest = extract(video, seats, steps, job)
-    paths = rest if job.settings.wants_trajectories else []
-    changes = joined(pieces)
+    if chosen.video.crops:
+        steps.append(crop_step(chosen.video))
+    return steps
+
+
+def filmed_bodies(shot: Shot, job: Job) -> tuple[list[Body], list[Note]]:
+    """A body for each of the shot's rows, and notes on what was left out."""
+    pieces, steps = plan(shot.video, shot.places), camera_steps(job.settings)
+    extractors = (step.extractor for step in steps)
+    records = dict(zip(extractors, extract(shot.video, pieces, steps, job), strict=True))
+    return bodies_of(shot, pieces, records, job.settings.video)
+
+
+def bodies_of(
+    shot: Shot, pieces: Sequence[Piece], records: Mapping[type, list[Any]], options: settings.Video
+) -> tuple[list[Body], list[Note]]:
+    """The same with no file, from each extractor's `records` of `pieces` that start at tick 0."""
+    video, seats, places = shot.video, shot.seats, shot.places
+    changes = by_tick(pieces, records[MotionExtractor], seats)
     motion = motion_energy(changes, seated_cells(video, seats), options.motion_threshold)
-    skeletons = _by_seat(tracks, len(seats), len(motion.time))
-    sizes = np.column_stack(list(map(body_size, skeletons)))
-    taken, tracked = occupancy(sizes, motion.energy, changes.middle)
-    del pieces, changes
+    middle = changes.middle
+    del changes
     shown = np.isfinite(motion.time)
     if not shown.any():
         raise unreadable(video.path)
-    held = slice(*np.flatnonzero(shown)[[0, -1]] + [0, 1])
-    ticks = np.arange(held.start, held.stop) / VIDEO_RATE
-    evidence.notes += _picture_notes(video, motion, shown[: held.stop])
-    trusted = np.isfinite(motion.energy[:, 0])
-    trusted[::STRETCH] = False  # where every tracker starts afresh
-
-    for seat, joints in enumerate(skeletons):
-        joints[~tracked[:, seat]] = np.nan
-        skeletons[seat] = steady(motion.time, joints, ticks, video.rate, options)
+    first, last = np.flatnonzero(shown)[[0, -1]].tolist()
+    notes = list(_picture_notes(video, motion, shown[: last + 1]))
+    spans = [_ticks_of(place, first, last) for place in places]
+    columns = [seats.index(place.box) for place in places]
+    skeletons = _skeletons(pieces, records[PoseExtractor], [p.box for p in places], spans)
+    stays = [
+        (body_size(joints), motion.energy[span, seat], middle[span, seat])
+        for joints, span, seat in zip(skeletons, spans, columns, strict=True)
+    ]
+    afresh = np.arange(len(shown)) % STRETCH == 0  # where every tracker starts anew
+    afresh[[piece.first for piece in pieces if piece.first < len(afresh)]] = True
 
     bodies = []
-    for row in shot.rows:
-        seat = seats.index(row.box)  # type: ignore[arg-type]
-        present = Occupancy(taken[:, seat], tracked[:, seat])
-        energy = np.where(present.taken, motion.energy[:, seat], np.nan)
-        moves = seat_trajectories(paths[0], seat, motion, present.taken) if paths else None
-        bodies.append(
-            Body(row, row.person, ticks, skeletons[seat], trusted[held], energy[held], moves)
+    presence: dict[str, list[Occupancy]] = {}
+    for row, span, seat, present in zip(shot.rows, spans, columns, occupancy(stays), strict=True):
+        ticks, joints = np.arange(span.start, span.stop) / VIDEO_RATE, skeletons.pop(0)
+        joints[~present.tracked] = np.nan
+        skeleton = steady(motion.time[span], joints, ticks, video.rate, options)
+        trusted = np.isfinite(motion.energy[span, seat]) & ~afresh[span]
+        energy = np.where(present.taken, motion.energy[span, seat], np.nan)
+        moves = None
+        if paths := records.get(TrajectoryExtractor):
+            taken = np.zeros(len(shown), bool)
+            taken[span] = present.taken
+            own = [p.seats.index(row.box) if row.box in p.seats else -1 for p in pieces]
+            moves = seat_trajectories(paths, own, motion, taken)
+        bodies.append(Body(row, row.person, ticks, skeleton, trusted, energy, moves))
+        at = row.clock.to_meeting(ticks)
+        if (held := shown[span] & (at >= row.start) & (at < row.end)).any():
+            presence.setdefault(row.person, []).append(Occupancy(*(m[held] for m in present)))
+    for person, parts in presence.items():
+        notes += _seat_notes(
+            person, video, Occupancy(*map(np.concatenate, zip(*parts, strict=True)))
         )
-        at = row.clock.to_meeting(np.arange(len(shown)) / VIDEO_RATE)
-        own = shown & (at >= row.start) & (at < row.end)
-        if own.any():
-            evidence.notes += _seat_notes(row.person, video, Occupancy(*(m[own] for m in present)))
-    return bodies
+    return bodies, notes
 
 
-def _by_seat(pieces: list[Callable[[], Tracks]], seats: int, length: int) -> list[FloatArray]:
-    """Each seat's raw skeleton. Pieces are loaded one at a time, as together they are large."""
-    shape, start = (length, JOINTS, len(POSE_VALUES)), 0
-    skeletons: list[FloatArray] = [np.empty(shape, np.float32) for _ in range(seats)]
-    for load in pieces:
-        joints = load().joints
-        for seat, skeleton in enumerate(skeletons):
-            skeleton[start : start + len(joints)] = joints[:, seat]
-        start += len(joints)
+def _ticks_of(place: Place, first: int, last: int) -> slice:
+    """The ticks round a place's time, among those from `first` to `last`: one at least."""
+    start, end = np.clip(np.multiply(place[1:], VIDEO_RATE), first, last)
+    return slice(int(start), int(np.ceil(end)) + 1)
+
+
+def _skeletons(
+    pieces: Sequence[Piece],
+    tracks: list[Callable[[], Tracks]],
+    boxes: list[Box],
+    spans: list[slice],
+) -> list[FloatArray]:
+    """The raw skeleton in each box for its span. Pieces are large, so loaded one by one."""
+    shapes = ((span.stop - span.start, JOINTS, len(POSE_VALUES)) for span in spans)
+    skeletons: list[FloatArray] = [np.full(shape, np.nan, np.float32) for shape in shapes]
+    for piece, load in zip(pieces, tracks, strict=True):
+        joints = load().joints[piece.rows]
+        for skeleton, box, span in zip(skeletons, boxes, spans, strict=True):
+            both = np.arange(
+                max(span.start, piece.first), min(span.stop, piece.first + len(joints))
+            )
+            if box in piece.seats:
+                skeleton[both - span.start] = joints[both - piece.first, piece.seats.index(box)]
     return skeletons
 
 
@@ -107,7 +146,9 @@ def _picture_notes(video: Video, motion: Motion, shown: BoolArray) -> Iterator[N
             f" Of {shown.sum()} moments (15 a second), those that would look like everyone moving "
             f"at once were left out: {causes}."
         )
-    yield Note(name, text, urgent=bool(np.isfinite(motion.energy[:, 0]).sum() < shown.sum() / 2))
+    yield Note(
+        name, text, urgent=bool(np.isfinite(motion.energy).any(axis=1).sum() < shown.sum() / 2)
+    )
 
 
 def _seat_notes(person: str, video: Video, present: Occupancy) -> Iterator[Note]:

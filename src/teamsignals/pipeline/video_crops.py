@@ -11,7 +11,8 @@ from teamsignals.core.study import Source
 from teamsignals.extract.crops import LOOK_EVERY, CropExtractor
 from teamsignals.formats.video import Pixels, open_video
 from teamsignals.pipeline.job import Job
-from teamsignals.pipeline.video_pass import Step, extract
+from teamsignals.pipeline.video_pass import Step, extract, plan
+from teamsignals.pipeline.video_shots import Shot
 
 
 class Crop(NamedTuple):
@@ -38,14 +39,18 @@ def crops_at(
     wanted, reach = present.copy(), _every(job.settings.video) / 2 + 1e-6
     for path in dict.fromkeys(row.path for row in rows):
         seated = [row for row in rows if row.path == path and row.box]
-        seats = sorted({row.box for row in seated if row.box})
-        if not seats:
+        if not seated:
             continue
-        (pieces,) = extract(open_video(path), seats, [crop_step(job.settings.video)], job)
-        for piece in (load() for load in pieces):
+        shot = Shot(open_video(path), seated)
+        pieces = plan(shot.video, shot.places)
+        (records,) = extract(shot.video, pieces, [crop_step(job.settings.video)], job)
+        for (seats, _, _), load in zip(pieces, records, strict=True):
+            piece = load()
             ends = np.cumsum(piece.lengths).reshape(piece.lengths.shape)
-            for row in (row for row in seated if row.person in people and len(piece.ticks)):
-                member, seat = people.index(row.person), seats.index(row.box)  # type: ignore[arg-type]
+            for row in seated:
+                if row.person not in people or row.box not in seats or not len(piece.ticks):
+                    continue
+                member, seat = people.index(row.person), seats.index(row.box)
                 tick = row.clock.to_source(times.astype(np.float64)) * VIDEO_RATE
                 nearest = np.searchsorted((piece.ticks[:-1] + piece.ticks[1:]) / 2, tick)
                 near = np.abs(piece.ticks[nearest] - tick) <= reach

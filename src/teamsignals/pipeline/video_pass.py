@@ -1,6 +1,6 @@
 """The one pass over a video: pieces of time, decoded side by side and cached one by one."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import fields
@@ -13,13 +13,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from teamsignals.core.limits import MOST_SECONDS
-from teamsignals.core.signal import VIDEO_RATE
+from teamsignals.core.signal import VIDEO_RATE, ticks
 from teamsignals.core.study import Box
+from teamsignals.extract.boxes import Place, area, overlap
 from teamsignals.extract.ticks import STRETCH, Extractor, lead_in, ticks_of
 from teamsignals.formats.video import Video, read_frames
+from teamsignals.pipeline.cache import Cache
 from teamsignals.pipeline.job import Job
 
-_STRETCH_SECONDS = STRETCH / VIDEO_RATE
 _PIECE_STRETCHES = 8  # at most: two minutes are all that a killed run loses on each core
 
 
@@ -34,52 +35,104 @@ class Step(NamedTuple):
     deferred: bool = False
 
 
-def extract(video: Video, seats: Sequence[Box], steps: Sequence[Step], job: Job) -> list[list[Any]]:
-    """Each step's records, one for each piece of the video in order.
+class Piece(NamedTuple):
+    """The ticks from `first` up to `last`, or to the picture's end, and the boxes measured in them.
 
-    A step that is not in the cache is computed together with all that follow it, so the ones
-    that are seldom asked for go last.
+    A record with a row for each tick covers whole stretches, of which the piece's own are `rows`.
     """
+
+    seats: tuple[Box, ...]
+    first: int
+    last: int | None
+
+    @property
+    def rows(self) -> slice:
+        lead = self.first % STRETCH
+        return slice(lead, self.last and lead + self.last - self.first)
+
+
+def plan(video: Video, places: Sequence[Place]) -> list[Piece]:
+    """The pieces of a video, cut wherever the boxes to measure change.
+
+    A box that meets no other is measured throughout, so that who holds it when costs no decoding.
+    """
+    boxes = {place.box for place in places}
+    apart = {box for box in boxes if not any(area(overlap(box, b)) for b in boxes - {box})}
+    end = int(ticks(video.duration, VIDEO_RATE))
+    spans = ticks(np.clip([place[1:] for place in places], 0, video.duration), VIDEO_RATE).tolist()
+    starts, pieces = _starts(video), list[Piece]()
+    for first in sorted({*starts, *(tick for span in spans for tick in span if tick < end)}):
+        held = {place.box for place, (a, b) in zip(places, spans, strict=True) if a <= first < b}
+        seats = tuple(sorted(apart | held))
+        if first in starts or seats != pieces[-1].seats:
+            pieces.append(Piece(seats, first, None))
+    # The last runs to the end of the picture, which a header may put too early.
+    return [*(piece._replace(last=then.first) for piece, then in pairwise(pieces)), pieces[-1]]
+
+
+def extract(
+    video: Video, pieces: Sequence[Piece], steps: Sequence[Step], job: Job
+) -> list[list[Any]]:
+    """Each step's records, one for each piece."""
     stop = Event()
 
-    def piece(first: int, last: int | None) -> list[Any]:
-        fresh: dict[int, Any] = {}
-        decoded = Event()
-
-        def compute(index: int) -> Any:
-            if index not in fresh:
-                decoded.set()
-                stretches: list[list[Any]] = []
-                for records in _stretches(video, seats, steps[index:], first, last):
-                    if stop.is_set():
-                        raise InterruptedError
-                    job.advance("video", seconds(first + len(stretches), 1))
-                    stretches.append(records)
-                fresh.update(enumerate(map(joined, zip(*stretches, strict=True)), index))
-            return fresh.pop(index)
-
-        records = []
-        for index, step in enumerate(steps):
-            key, make = (seats, step.options, first, last), partial(compute, index)
-            load = partial(job.cache.step, step.extractor.RECORD, video.path, key, make)
-            record = load()
-            records.append(load if step.deferred else record)
-        fresh.clear()
-        if not decoded.is_set():
-            job.advance("video", seconds(first, (last or _stretch_count(video)) - first))
-        return records
-
-    def seconds(first: int, stretches: int) -> float:
-        left = video.duration - first * _STRETCH_SECONDS
-        return max(0.0, min(stretches * _STRETCH_SECONDS, left))
+    def advance(seconds: float) -> None:
+        if stop.is_set():
+            raise InterruptedError
+        job.advance("video", seconds)
 
     with ThreadPoolExecutor(job.threads) as pool:
         try:
-            pieces = list(pool.map(lambda span: piece(*span), _pieces(video)))
+            done = list(
+                pool.map(
+                    lambda piece: extract_piece(video, piece, steps, job.cache, advance), pieces
+                )
+            )
         except BaseException:
             stop.set()  # after Ctrl-C or an error, the other pieces give up
             raise
-    return [list(records) for records in zip(*pieces, strict=True)]
+    return [list(records) for records in zip(*done, strict=True)]
+
+
+def extract_piece(
+    video: Video,
+    piece: Piece,
+    steps: Sequence[Step],
+    cache: Cache,
+    advance: Callable[[float], None] = lambda seconds: None,
+) -> list[Any]:
+    """Each step's record of one piece, which it leaves in the cache. It can run anywhere.
+
+    A step that is not in the cache is computed together with all that follow it, so the ones
+    that are seldom asked for go last. `advance` is told of the seconds done.
+    """
+    fresh: dict[int, Any] = {}
+    reached = piece.first / VIDEO_RATE
+
+    def reach(tick: float) -> None:
+        nonlocal reached
+        time = max(reached, min(min(tick, piece.last or tick) / VIDEO_RATE, video.duration))
+        advance(time - reached)
+        reached = time
+
+    def compute(index: int) -> Any:
+        if index not in fresh:
+            stretches = []
+            for records in _stretches(video, piece, steps[index:]):
+                stretches.append(records)
+                reach((piece.first // STRETCH + len(stretches)) * STRETCH)
+            fresh.update(enumerate(map(joined, zip(*stretches, strict=True)), index))
+        return fresh.pop(index)
+
+    records = []
+    for index, step in enumerate(steps):
+        key, make = (piece, step.options), partial(compute, index)
+        load = partial(cache.step, step.extractor.RECORD, video.path, key, make)
+        record = load()
+        records.append(load if step.deferred else record)
+    fresh.clear()
+    reach(np.inf)
+    return records
 
 
 def joined(records: Sequence[Any]) -> Any:
@@ -88,34 +141,44 @@ def joined(records: Sequence[Any]) -> Any:
     return type(records[0])(*(np.concatenate([getattr(r, n) for r in records]) for n in names))
 
 
-def _stretch_count(video: Video) -> int:
-    return ceil(video.duration / _STRETCH_SECONDS)
+def by_tick(pieces: Sequence[Piece], records: Sequence[Any], seats: Sequence[Box]) -> Any:
+    """Records with a row for each tick as one, from the first piece's first tick.
 
-
-def _pieces(video: Video) -> list[tuple[int, int | None]]:
-    """An even number of equal pieces, whatever the number of cores, so that the cache holds.
-
-    The last runs to the end of the picture, which a header may put too early.
+    The fields that the record lists in `BY_SEAT` get a column for each of `seats`, NaN while it
+    is not measured.
     """
-    stretches = _stretch_count(video)
+
+    def own(piece: Piece, record: Any, name: str) -> Any:
+        values = getattr(record, name)[piece.rows]
+        if name not in record.BY_SEAT or list(piece.seats) == list(seats):
+            return values
+        wide = np.full((len(values), len(seats), *values.shape[2:]), np.nan, values.dtype)
+        wide[:, [seats.index(seat) for seat in piece.seats]] = values
+        return wide
+
+    parts, names = list(zip(pieces, records, strict=True)), [f.name for f in fields(records[0])]
+    return type(records[0])(*(np.concatenate([own(*part, n) for part in parts]) for n in names))
+
+
+def _starts(video: Video) -> list[int]:
+    """The first ticks of an even number of equal pieces, the same for any number of cores."""
+    stretches = ceil(video.duration * VIDEO_RATE / STRETCH)
     pieces = min(stretches, 2 * ceil(stretches / _PIECE_STRETCHES / 2))
-    starts = [stretches * piece // pieces for piece in range(pieces)]
-    return [*pairwise(starts), (starts[-1], None)]
+    return [stretches * piece // pieces * STRETCH for piece in range(pieces)]
 
 
-def _stretches(
-    video: Video, seats: Sequence[Box], steps: Sequence[Step], first: int, last: int | None
-) -> Iterator[list[Any]]:
-    """Every step's record for each stretch from `first` up to `last`."""
-    with closing(read_frames(video, first * _STRETCH_SECONDS - lead_in(video))) as frames:
-        ticks = ticks_of(frames, video, first * STRETCH)
-        tick = next(ticks, None)
-        for done in count(first + 1):
+def _stretches(video: Video, piece: Piece, steps: Sequence[Step]) -> Iterator[list[Any]]:
+    """Every step's record for each stretch that the piece has a part of."""
+    seats, first, last = piece
+    with closing(read_frames(video, first / VIDEO_RATE - lead_in(video))) as frames:
+        feed = ticks_of(frames, video, first)
+        tick = next(feed, None)
+        for end in count((first // STRETCH + 1) * STRETCH, STRETCH):
             extractors = [step.extractor(video, seats, **step.options) for step in steps]
-            while tick and tick.number < done * STRETCH:
+            while tick and tick.number < min(end, last or end):
                 for extractor in extractors:
                     extractor.feed(tick)
-                tick = next(ticks, None)
+                tick = next(feed, None)
             yield [extractor.finish() for extractor in extractors]
-            if done == last or not (last or tick) or done * _STRETCH_SECONDS > MOST_SECONDS:
+            if (end >= last if last else not tick) or end > MOST_SECONDS * VIDEO_RATE:
                 return

@@ -3,7 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 import cv2
 import numpy as np
@@ -22,24 +22,13 @@ from teamsignals.formats.video import Pixels, Video, open_video, read_frames, sp
 from teamsignals.pipeline.identity import named_file
 from teamsignals.pipeline.job import Job
 from teamsignals.pipeline.video_names import Take, free_names, name_people
+from teamsignals.pipeline.video_shots import Shot
 from teamsignals.weights.yolo import open_detector
 
 _LEAST_SEAT = 8  # pixels a side
 _MAIN = 1.6  # times the next seat's prominence, for someone to be a camera's main person
 _VIEW_PIXELS, _VIEW_QUALITY = 1280, 85
 _VIEW_TIMES = (0.5, 0.8, 0.2)  # shares of the recording, tried until a frame shows everyone
-
-
-class Shot(NamedTuple):
-    """A video, and its rows as resolved: each has a person and a box."""
-
-    video: Video
-    rows: list[Source]
-
-    @property
-    def seats(self) -> list[Box]:
-        """The distinct boxes, in an order that no name or row order changes."""
-        return sorted({row.box for row in self.rows if row.box})
 
 
 @dataclass(frozen=True)

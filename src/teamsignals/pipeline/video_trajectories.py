@@ -22,11 +22,17 @@ _FROZEN = 4  # ticks on end without a new picture; fewer are a low frame rate or
 
 
 def seat_trajectories(
-    pieces: Sequence[Trajectories], seat: int, motion: Motion, taken: BoolArray
+    pieces: Sequence[Trajectories], seats: Sequence[int], motion: Motion, taken: BoolArray
 ) -> tuple[Series, Spans]:
-    """A seat's trajectories, and the spans in which its person could be followed, in file time."""
-    last = np.concatenate([piece.last[piece.seat == seat] for piece in pieces])
-    hog = np.concatenate([piece.hog[piece.seat == seat] for piece in pieces])
+    """A seat's trajectories, and the spans in which its person could be followed, in file time.
+
+    `seats` is its number in each piece, or -1.
+    """
+    own = [
+        (piece, piece.seat.astype(int) == seat) for piece, seat in zip(pieces, seats, strict=True)
+    ]
+    last = np.concatenate([piece.last[kept] for piece, kept in own])
+    hog = np.concatenate([piece.hog[kept] for piece, kept in own])
     followed = np.isfinite(motion.time) & taken
     if motion.faults:
         followed &= ~motion.faults["cuts or a moving camera"]

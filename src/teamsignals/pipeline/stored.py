@@ -4,9 +4,8 @@ import io
 from dataclasses import dataclass, fields, replace
 from functools import cache
 from pathlib import Path
-from time import time
 from urllib.parse import quote, unquote
-from zipfile import BadZipFile, ZipFile
+from zipfile import ZipFile
 
 import numpy as np
 import pandas as pd
@@ -18,10 +17,10 @@ from teamsignals.core.files import atomic
 from teamsignals.core.results import Coding, HeatMaps, MeetingResult, Tables
 from teamsignals.core.study import Meeting
 from teamsignals.formats.signal_files import signal_writers
+from teamsignals.pipeline.cache import drop_stale
 
 SIGNALS = "signals/"
 _TRACES = "traces/"
-_STALE_AFTER = 24 * 3600  # seconds; a younger entry may be in use by another run
 
 
 @dataclass(frozen=True)
@@ -63,14 +62,6 @@ def store(entry: Path, result: MeetingResult, evidence: Evidence) -> None:
     drop_stale(entry, ".arrow")
 
 
-def drop_stale(entry: Path, *suffixes: str) -> None:
-    """Remove the same owner's entries of this type, or of `suffixes`, that are no longer used."""
-    for other in entry.parent.iterdir():
-        alike = other.suffix in (entry.suffix, *suffixes)
-        if alike and other.stat().st_mtime < time() - _STALE_AFTER:
-            other.unlink(missing_ok=True)
-
-
 def load(entry: Path) -> MeetingResult | None:
     """The result in `entry`, or None if it is absent or damaged."""
     try:
@@ -86,7 +77,7 @@ def load(entry: Path) -> MeetingResult | None:
                 if name.startswith(_TRACES)
             }
         entry.touch()
-    except (OSError, ValueError, KeyError, EOFError, BadZipFile):
+    except Exception:  # a zip can be damaged in many ways, each with its own error
         return None
     curves = tables.pop("curves")
     result = MeetingResult(**vars(header), tables=Tables(**tables), curves=curves)

@@ -1,15 +1,23 @@
 """`analyze`: from recordings to tables and a report."""
 
+from collections.abc import Iterable
+from dataclasses import replace
 from itertools import chain
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal, get_args
 
 from teamsignals.api.inputs import study_of
 from teamsignals.api.results import PathName, Results, open_results
 from teamsignals.api.run import Run, start
+from teamsignals.core.errors import InputError, listing
+from teamsignals.core.limits import MOST_PEOPLE
 from teamsignals.core.settings import FeatureSet
+from teamsignals.core.study import Study
 
 if TYPE_CHECKING:
     from teamsignals.pipeline.executor import Analysis, Progress
+    from teamsignals.pipeline.results_folder import Content
+
+Audience = Literal["researcher", "team"]
 
 # Checked before the work begins. The names of the others are known only afterwards.
 ALWAYS_WRITTEN = (
@@ -23,38 +31,68 @@ def analyze(
     out: PathName | None = None,
     each: bool = False,
     features: FeatureSet | None = None,
+    speakers: int | None = None,
+    audience: Audience = "researcher",
     jobs: int | None = None,
     progress: "Progress" = lambda share: None,
 ) -> Results:
     """Measure a study folder, or the recordings of one meeting, and write tables and a report.
 
-    With `each`, every file is a meeting of one team. `jobs` is the number of cores to use, all by
-    default, and `progress` is told the share of the work that is done. A meeting that fails is
-    listed in the results' `failures`; `InputError` is raised if all do.
+    With `each`, every file is a meeting of one team. `speakers` is how many people speak into a
+    shared microphone, if known. For the `audience` "team", the report is one printable page a
+    team, which shows no individual. `jobs` is the number of cores to use, all by default, and
+    `progress` is told the share of the work that is done. A meeting that fails is listed in the
+    results' `failures`; `InputError` is raised if all do.
     """
-    run = start("analyze", study_of(inputs, each, features), inputs, out)
+    if audience not in get_args(Audience):
+        raise InputError(
+            f"There is no audience {audience}; there are {listing(get_args(Audience))}."
+        )
+    study = _with_speakers(study_of(inputs, each, features), speakers)
+    run = start("analyze", study, inputs, out, audience)
     if run.is_current():
         return open_results(run.folder)
     run.prepare(ALWAYS_WRITTEN)
-    return write_analysis(run, run.analyze(jobs, progress))
+    return write_analysis(run, run.analyze(jobs, progress), audience=audience)
 
 
-def write_analysis(run: Run, analysis: "Analysis") -> Results:
-    """Write the tables and the report of analyzed meetings."""
+def write_analysis(
+    run: Run,
+    analysis: "Analysis",
+    more: "Iterable[tuple[str, Content]]" = (),
+    audience: Audience = "researcher",
+    **own: object,
+) -> Results:
+    """Write the tables and the report of analyzed meetings, `more` files, and `own` in run.json."""
     # Imported here, as a run that finds its results current needs none of these.
     from teamsignals.cohesion.builtin import compare_meeting
-    from teamsignals.pipeline.outputs import result_files, study_tables
+    from teamsignals.pipeline.outputs import resolved_study, result_files, study_tables
     from teamsignals.pipeline.pseudo_teams import pseudo_teams_table
     from teamsignals.pipeline.trends import trends
+    from teamsignals.report.handout import handout_files
     from teamsignals.report.pages import report_files
+    from teamsignals.report.recordings import Recordings
 
     study, results, failures = run.study, analysis.results, analysis.failures
     tables, notes = study_tables(results)
     changes, pseudo = trends(results), pseudo_teams_table(results, study.settings)
-    comparisons = {result.meeting.name: compare_meeting(result) for result in results}
+    if audience == "team":
+        pages = handout_files(study, results, changes)
+    else:
+        comparisons = {result.meeting.name: compare_meeting(result) for result in results}
+        recordings = Recordings(resolved_study(study, results), run.folder)
+        pages = report_files(
+            study.name, results, failures, changes, study.settings, comparisons, pseudo, recordings
+        )
     across = {"trends": changes, "pseudo_teams": pseudo}
-    contents = chain(
-        result_files(study, analysis, tables, across, run.folder),
-        report_files(study.name, results, failures, changes, study.settings, comparisons, pseudo),
-    )
-    return run.finish(contents, analysis, notes)
+    contents = chain(result_files(study, analysis, tables, across, run.folder), pages, more)
+    return run.finish(contents, analysis, notes, **own)
+
+
+def _with_speakers(study: Study, speakers: int | None) -> Study:
+    if speakers is None:
+        return study
+    if speakers not in range(1, MOST_PEOPLE + 1):
+        raise InputError(f"speakers is {speakers}; give a whole number from 1 to {MOST_PEOPLE}.")
+    speech = study.settings.speech.model_copy(update={"speakers": int(speakers)})
+    return replace(study, settings=study.settings.model_copy(update={"speech": speech}))

@@ -41,13 +41,17 @@ def study_tables(results: Sequence[MeetingResult]) -> tuple[Tables, Sequence[Not
     return Tables(**stacked | {"segments": segments.join(details, on="meeting")}), notes
 
 
+def resolved_study(study: Study, results: Sequence[MeetingResult]) -> Study:
+    """The study with its people, boxes and offsets as found. A failed meeting stays as given."""
+    resolved = {result.meeting.name: result.meeting for result in results}
+    return replace(study, meetings=tuple(resolved.get(m.name, m) for m in study.meetings))
+
+
 def result_files(
     study: Study, analysis: Analysis, tables: Tables, across: dict[str, pd.DataFrame], folder: Path
 ) -> Iterator[tuple[str, Content]]:
     """Each file's path within `folder`, and its content. `across` are tables across meetings."""
-    resolved = {result.meeting.name: result.meeting for result in analysis.results}
-    meetings = tuple(resolved.get(meeting.name, meeting) for meeting in study.meetings)
-    yield from study_files(replace(study, meetings=meetings), folder).items()
+    yield from study_files(resolved_study(study, analysis.results), folder).items()
     meanings = dictionary(tables.features.columns.drop(_KEYS))
     for name, table in (vars(tables) | across | {"dictionary": meanings}).items():
         yield f"{name}.csv", csv_bytes(table)

@@ -120,6 +120,7 @@ class Timeline:
             "ticks": "outside",
             "tickcolor": MUTED,
             "ticklen": 4,
+            "seconds": self.unit,  # ours, not Plotly's: it ties the figure to the player
         }
 
 

@@ -8,7 +8,7 @@ from importlib.metadata import distribution
 from importlib.resources import files
 from math import isfinite
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import quote
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -16,7 +16,13 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from teamsignals.core.version import __version__
 from teamsignals.report.writing import FILTERS
 
+if TYPE_CHECKING:
+    from teamsignals.report.recordings import Recordings
+
 SCRIPT = "scripts/figures.js"
+
+_OUR_SCRIPTS = ("draw.js", "player.js", "corrections.js", "editor.js")
+_NEIGHBOURS = "'self' file:"  # browsers differ on whether a neighbouring file is 'self'
 
 
 class Link(NamedTuple):
@@ -28,10 +34,11 @@ class Link(NamedTuple):
 
 @cache
 def _script() -> str:
-    """Plotly's bundled script, found without importing plotly, and ours that draws with it."""
+    """Plotly's bundled script, found without importing plotly, and ours."""
     plotly = Path(str(distribution("plotly").locate_file("plotly/package_data/plotly.min.js")))
-    ours = files("teamsignals.report") / "templates" / "draw.js"
-    return f"{plotly.read_text('utf-8')}\n;{ours.read_text('utf-8')}"
+    folder = files("teamsignals.report") / "templates"
+    ours = "".join((folder / name).read_text("utf-8") for name in _OUR_SCRIPTS)
+    return f"{plotly.read_text('utf-8')}\n;{{\n{ours}}}"
 
 
 def shared_files() -> Iterator[tuple[str, bytes]]:
@@ -58,24 +65,35 @@ def _environment() -> Environment:
 
 
 def render(
-    template: str, *, root: str | None = None, figures: bool = True, **values: object
+    template: str,
+    *,
+    root: str | None = None,
+    figures: bool = True,
+    recordings: "Recordings | None" = None,
+    **values: object,
 ) -> str:
     """A page. `root` leads from it to the report's folder; with None, it holds its own script.
 
-    The page may run that one script, and can reach no address.
+    The page may run that one script, and can reach no address. With `recordings` it may play
+    local files, and holds their table itself if it stands alone and no path is given away.
     """
-    inline, allowed = "", "'none'"
+    inline, allowed = "", []
+    apart = recordings is not None and (root is not None or recordings.spells_out_paths)
     if figures and root is None:
         inline = _script()
-        allowed = f"'sha256-{base64.b64encode(hashlib.sha256(inline.encode()).digest()).decode()}'"
-    elif figures:
-        allowed = "'self' file:"  # browsers differ on whether a neighbouring file is 'self'
+        digest = base64.b64encode(hashlib.sha256(inline.encode()).digest()).decode()
+        allowed.append(f"'sha256-{digest}'")
+    if apart or (figures and root is not None):
+        allowed.append(_NEIGHBOURS)
     return (
         _environment()
         .get_template(template)
         .render(
             root=root,
-            allowed_scripts=allowed,
+            allowed_scripts=" ".join(allowed) or "'none'",
+            allowed_files=_NEIGHBOURS if recordings else "",
+            recordings=recordings,
+            recordings_apart=apart,
             inline_script=inline,
             script=SCRIPT if figures else "",
             **values,

@@ -10,10 +10,12 @@ from teamsignals.core.settings import Settings
 from teamsignals.core.text import natural_order
 from teamsignals.report import timelines, wording
 from teamsignals.report.cohesion.predictions import supportive
+from teamsignals.report.editor import EDITOR, playback, seating
 from teamsignals.report.figures import Spec
 from teamsignals.report.further import further
 from teamsignals.report.layout import Link, render
 from teamsignals.report.reading import MOVEMENT, SYNCHRONY, Reading, Row, in_order
+from teamsignals.report.recordings import Recordings
 from teamsignals.report.seats import frames
 
 _TEAM_TALK = ("silence", "overlap", "speaker_changes", "turn_length", "interruptions")
@@ -58,9 +60,14 @@ def meeting_page(
     colours: Mapping[str, str],
     trail: Sequence[Link] = (),
     comparison: Comparison | None = None,
+    recordings: Recordings | None = None,
 ) -> str:
-    """The page. `trail` leads to it from a study's overview; with none, it stands alone."""
+    """The page. `trail` leads to it from a study's overview; with none, it stands alone.
+
+    With `recordings`, it has a player and offers corrections.
+    """
     result, lead = reading.result, reading.lead
+    playing = playback(result, recordings) if recordings else None
     signals = {
         name: SignalFigures(
             name,
@@ -80,6 +87,11 @@ def meeting_page(
         findings=wording.findings(reading, settings),
         notes=wording.omissions(reading, settings),
         views=frames(result.views),
+        stays=wording.stays(reading),
+        recordings=recordings if playing else None,
+        playback=playing,
+        seating=seating(result, recordings, colours) if recordings else None,
+        editor=EDITOR,
         who_spoke=timelines.who_spoke(result, colours),
         team_talk=[(term, value) for term, value in team_talk if isfinite(value)],
         own_talk=[Column(term.title, term.unit, own) for term, own in own_talk if own],

@@ -12,9 +12,11 @@ from teamsignals.core.text import file_name
 from teamsignals.measure.change import by_team
 from teamsignals.report import study
 from teamsignals.report.colours import person_colours
+from teamsignals.report.editor import EDITOR, editor_files
 from teamsignals.report.layout import Link, render, shared_files
 from teamsignals.report.meeting import meeting_page
 from teamsignals.report.reading import Reading, Row, in_order, rows
+from teamsignals.report.recordings import Recordings
 from teamsignals.report.strangers import strangers
 
 REPORT = "report.html"
@@ -31,16 +33,21 @@ def report_files(
     settings: Settings,
     comparisons: Mapping[str, Comparison] = {},
     pseudo_teams: pd.DataFrame | None = None,
+    recordings: Recordings | None = None,
 ) -> Iterator[tuple[str, bytes]]:
     """Each file's relative path and contents. A study of one meeting is `REPORT` alone.
 
     `failures` says why each meeting that has no result failed. `comparisons` are the built-in
-    model's, by meeting.
+    model's, by meeting. With `recordings`, pages have a player and the seat editor.
     """
     if len(results) == 1 and not failures:
         colours = person_colours([results[0].people])
-        comparison = comparisons.get(results[0].meeting.name)
-        yield REPORT, meeting_page(Reading(results[0]), settings, colours, (), comparison).encode()
+        meeting = results[0].meeting.name
+        comparison = comparisons.get(meeting)
+        page = meeting_page(Reading(results[0]), settings, colours, (), comparison, recordings)
+        yield REPORT, page.encode()
+        if recordings and recordings.spells_out_paths and recordings.playlist(meeting):
+            yield recordings.script()
         return
 
     teams = {team: [Reading(result) for result in own] for team, own in by_team(results).items()}
@@ -48,17 +55,26 @@ def report_files(
     of_team: dict[str, list[Row]] = defaultdict(list)
     for row in estimates:
         of_team[row.team].append(row)
-    pages = {r.meeting.name: _link("meetings", r.meeting.name) for r in results}
-    team_pages = {team: _link("teams", team) for team, own in teams.items() if len(own) > 1}
+    pages = {r.meeting.name: link("meetings", r.meeting.name) for r in results}
+    team_pages = {team: link("teams", team) for team, own in teams.items() if len(own) > 1}
     home = Link(name, REPORT)
+    team_colours = {team: person_colours([r.people for r in own]) for team, own in teams.items()}
 
     yield from shared_files()
+    editing = {}
+    if recordings:
+        failures = {meeting: recordings.without_folders(why) for meeting, why in failures.items()}
+        editing = dict(editor_files(results, recordings, team_colours, home))
+        yield from editing.items()
+        if any(map(recordings.playlist, pages)):
+            yield recordings.script()
     for team, own in teams.items():
-        colours = person_colours([reading.people for reading in own])
+        colours = team_colours[team]
         names = [reading.result.meeting.name for reading in own]
         trail = [home, team_pages[team]] if team in team_pages else [home]
         for meeting, reading in zip(names, own, strict=True):
-            page = meeting_page(reading, settings, colours, trail, comparisons.get(meeting))
+            comparison = comparisons.get(meeting)
+            page = meeting_page(reading, settings, colours, trail, comparison, recordings)
             yield pages[meeting].path, page.encode()
         if team in team_pages:
             measures = study.panels(of_team[team], names, "meeting")
@@ -93,10 +109,12 @@ def report_files(
         measures=study.panels(estimates, list(teams), "team") if len(teams) > 1 else [],
         findings=[*findings, versus.finding] if versus else findings,
         strangers=versus,
+        editor=EDITOR if editing else None,
         settings=settings,
     )
     yield REPORT, page.encode()
 
 
-def _link(folder: str, name: str) -> Link:
+def link(folder: str, name: str) -> Link:
+    """The page of a team or a meeting."""
     return Link(name, f"{folder}/{file_name(name)}.html")

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import pandas as pd
 
 from teamsignals.core import terms
-from teamsignals.core.intervals import UNKNOWN
+from teamsignals.core.intervals import UNKNOWN, duration, union
 from teamsignals.core.results import MeetingResult
 from teamsignals.core.text import natural_order
 
@@ -72,10 +72,12 @@ class Reading:
         self.coverage: dict[str, dict[str, float]] = defaultdict(dict)
         for (signal, _), own in self.person.items():
             self.coverage[signal] |= {person: row.coverage for person, row in own.items()}
-        # Where no voice has a seat's name, the same people may go by two names each.
+        # Voices that may be those of seats with another name, so that people have two each.
         voices = self.coverage.get("turns", {}).keys()
         bodies = {person for name in MOVEMENT for person in self.coverage.get(name, ())}
-        self.unmatched = bool(voices and bodies and not voices & bodies)
+        self.found_voices = {row.person for row in result.meeting.sources if row.voice}
+        loose = (voices - bodies) & self.found_voices if voices & bodies else set(voices)
+        self.unmatched = sorted(loose, key=natural_order) if bodies - voices else []
         self.size = max(map(len, self.coverage.values())) if self.unmatched else len(self.people)
         # The share of the meeting observed, on average over all its people.
         self.observed = {s: sum(own.values()) / self.size for s, own in self.coverage.items()}
@@ -84,6 +86,11 @@ class Reading:
         self.curves = in_order(result.curves["signal"].unique())
         self.shares = self.values("turns", "speaking_share")
         self.named_speech = bool(self.shares or (result.tables.turns["person"] != UNKNOWN).any())
+        # The share of all speech that is no one's, where some is someone's.
+        turns = result.tables.turns
+        spans, unknown = turns[["start", "end"]].to_numpy(), (turns["person"] == UNKNOWN).to_numpy()
+        known = duration(union(spans[~unknown]))
+        self.unattributed = 1 - known / duration(union(spans)) if known else 0.0
         self.tests = {
             signal: self.team[signal, SYNCHRONY]
             for signal in in_order(s for s, measure in self.team if measure == SYNCHRONY)

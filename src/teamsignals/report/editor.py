@@ -1,0 +1,157 @@
+"""What the player and the seat editor are told of a meeting, and a study's page of the editor."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from math import isfinite
+from pathlib import Path
+from urllib.parse import quote
+
+from teamsignals.core.errors import listing
+from teamsignals.core.evidence import View
+from teamsignals.core.results import MeetingResult
+from teamsignals.core.study import Source
+from teamsignals.core.text import file_name, natural_order
+from teamsignals.report.colours import MUTED, PEOPLE
+from teamsignals.report.figures import Spec
+from teamsignals.report.layout import Link, render
+from teamsignals.report.recordings import Recordings
+
+EDITOR = "seats.html"
+
+_SAMPLES, _SAMPLE_SECONDS = 5, 6.0  # of a voice's turns: enough to know it, and soon heard
+
+
+def playback(result: MeetingResult, recordings: Recordings) -> Spec | None:
+    """The meeting for the player, if it has a recording."""
+    files = recordings.playlist(result.meeting.name)
+    return {"start": result.start, "end": result.end, "files": files} if files else None
+
+
+def seating(
+    result: MeetingResult, recordings: Recordings, colours: Mapping[str, str]
+) -> Spec | None:
+    """The meeting for the editor, if it has a picture or a voice. Rows go by their place."""
+    name, rows = result.meeting.name, recordings.rows[result.meeting.name]
+    filmed = {place: row for place, row in rows.items() if row.kind == "video"}
+    cameras: dict[Path, Spec] = {}
+    for number, view in enumerate(result.views):
+        if view.jpeg and (path := _path_of(view, list(filmed.values()))):
+            own = [place for place, row in filmed.items() if row.path == path]
+            size = {"width": view.width, "height": view.height}
+            camera = cameras.setdefault(path, {"name": view.name, "rows": own, **size, "views": []})
+            camera["views"].append({"number": number, "time": view.time})
+    seated = [
+        (camera, place, rows[place])
+        for camera, own in enumerate(cameras.values())
+        for place in own["rows"]
+        if rows[place].person and rows[place].box
+    ]
+    people = sorted({row.person for *_, row in seated}, key=natural_order)
+    voices = _voices(result, rows, people)
+    if not (cameras or voices):
+        return None
+    return {
+        "name": name,
+        "rows": list(rows),
+        "cameras": list(cameras.values()),
+        "colours": [colours.get(person, MUTED) for person in people],
+        "spare": [colour for colour in PEOPLE if colour not in colours.values()] or [MUTED],
+        "named": {place: row.person for place, row in rows.items() if row.person},
+        "elsewhere": _named_elsewhere(result, recordings),
+        "heard": bool(result.heard) and not result.meeting.of_kind("audio", "turns"),
+        "state": {
+            "seats": [{"was": person, "name": person} for person in people],
+            "stays": [
+                {"row": place, "camera": camera, "seat": people.index(row.person), "box": row.box}
+                | {"from": _finite(row.start), "to": _finite(row.end), "offset": row.clock.offset}
+                for camera, place, row in seated
+            ],
+            "voices": voices,
+        },
+    }
+
+
+def editor_files(
+    results: Sequence[MeetingResult],
+    recordings: Recordings,
+    colours: Mapping[str, Mapping[str, str]],
+    home: Link,
+) -> Iterator[tuple[str, bytes]]:
+    """One page for all of a study's meetings, so that their corrections end in one file.
+
+    `colours` are by team. Pictures lie apart, and only those looked at are loaded.
+    """
+    meetings = []
+    for result in results:
+        if seats := seating(result, recordings, colours[result.meeting.team]):
+            for view in (view for camera in seats["cameras"] for view in camera["views"]):
+                path = f"pictures/{file_name(result.meeting.name)}/{view['number'] + 1}.jpg"
+                view["picture"] = quote(path)
+                yield path, result.views[view["number"]].jpeg
+            meetings.append(seats | {"playback": playback(result, recordings)})
+    if meetings:
+        page = render(
+            "editor.html", root="", trail=[home], recordings=recordings, meetings=meetings
+        )
+        yield EDITOR, page.encode()
+
+
+def _finite(time: float) -> float | None:
+    return time if isfinite(time) else None
+
+
+def _path_of(view: View, rows: Sequence[Source]) -> Path | None:
+    """The file that a view shows. Cameras often give theirs one name, each in its own folder."""
+
+    def fit(row: Source) -> tuple[bool, bool, float]:
+        return (
+            view.seats.get(row.person) == row.box,
+            row.clock.offset <= view.time,
+            row.clock.offset,
+        )
+
+    named = [row for row in rows if row.path.name == view.name]
+    return max(named, key=fit).path if named else None
+
+
+def _voices(result: MeetingResult, rows: Mapping[int, Source], seats: list[str]) -> list[Spec]:
+    """Each found voice, and each person's microphones as one."""
+    found: dict[tuple[str, int], list[int]] = defaultdict(list)
+    for place, row in rows.items():
+        if row.kind == "audio" and row.person:
+            found[row.person, row.voice or 0].append(place)
+    turns, voices = result.tables.turns, []
+    for (person, number), own in found.items():
+        spans = turns[turns["person"] == person][["start", "end"]].to_numpy().round(2).tolist()
+        longest = sorted(spans, key=lambda span: span[0] - span[1])[:_SAMPLES]
+        first = rows[own[0]]
+        channel = f", channel {first.channel}" if first.channel else ""
+        voices.append(
+            {
+                "rows": own,
+                "was": person,
+                "label": f"Voice {number}" if number else person,
+                "source": first.path.name + channel,
+                # A found voice was matched to its seat, and stays with it under any name.
+                "seat": seats.index(person) if number and person in seats else None,
+                "name": f"Voice {number}" if number and person in seats else None,
+                "turns": [[a, min(b, a + _SAMPLE_SECONDS)] for a, b in sorted(longest)],
+            }
+        )
+    return sorted(voices, key=lambda voice: natural_order(str(voice["label"])))
+
+
+def _named_elsewhere(result: MeetingResult, recordings: Recordings) -> list[tuple[str, str]]:
+    """Names, each with the files that use it and that the editor cannot correct."""
+    meeting, ratings = result.meeting, recordings.study.ratings
+    tables = {
+        "members.csv": {member.person for member in meeting.members},
+        "exclude.csv": {row.person for row in meeting.exclusions},
+        "ratings.csv": {row.person for row in ratings if row.meeting == meeting.name},
+    }
+    tables |= {
+        row.path.name: set(result.heard) for row in meeting.of_kind("turns") if not row.person
+    }
+    people = sorted({row.person for row in meeting.sources} - {""})
+    files = {person: [name for name, own in tables.items() if person in own] for person in people}
+    return [(person, listing(own)) for person, own in files.items() if own]

@@ -1,0 +1,151 @@
+"""The page to show a team itself. Its template is given finished words and team figures only."""
+
+import re
+from collections.abc import Iterator, Sequence
+from math import isfinite, nan
+from typing import NamedTuple
+
+import pandas as pd
+
+from teamsignals.core import turn_terms
+from teamsignals.core.results import MeetingResult
+from teamsignals.core.study import Meeting, Study, meeting_numbers
+from teamsignals.core.text import clock_time, name_key
+from teamsignals.measure.change import CANNOT_TELL, NO_CLEAR_CHANGE, by_team
+from teamsignals.report import wording
+from teamsignals.report.layout import render
+from teamsignals.report.pages import REPORT, link
+from teamsignals.report.reading import Reading, Row, rows
+from teamsignals.report.wording import Finding
+from teamsignals.report.writing import amount, counted, day, duration, shortened
+
+_MOST_MEETINGS = 5  # columns that fit across a sheet
+_LEAST_SEGMENTS = 3  # fewer show no course
+_LONGEST_TITLE = 40  # characters that fit on a line
+# Between two people, how evenly the talk was shared gives away both of their shares.
+_LEAST_FOR_EVENNESS = 3
+
+# Measures of the whole team: a heading, and the words that follow a value.
+_TALK = {
+    "silence": ("Silence", "of the time, no one spoke"),
+    "speaker_changes": ("Speaker changes a minute", "times a minute, someone else took over"),
+    "short_utterances": (
+        "Short responses a minute",
+        "times a minute, a listener said a word or two",
+    ),
+    "overlap": ("Talking at once", "of the talk had two or more voices at once"),
+}
+
+
+class History(NamedTuple):
+    """A measure in a team's last meetings, and how the last differs from the one before."""
+
+    title: str
+    values: list[str]
+    verdict: str
+
+
+def handout_files(
+    study: Study, results: Sequence[MeetingResult], trends: pd.DataFrame
+) -> Iterator[tuple[str, bytes]]:
+    """A page for each team. `REPORT` is the page of a lone team, or else a list without figures."""
+    teams, changes = by_team(results), [row for row in rows(trends) if row.estimate == "change"]
+    links = [link("teams", team) for team in teams]
+    for (team, own), page in zip(teams.items(), links, strict=True):
+        held = [meeting for meeting in study.meetings if meeting.team == team]
+        text = _handout(list(map(Reading, own)), held, [r for r in changes if r.team == team])
+        yield (page.path if len(teams) > 1 else REPORT), text.encode()
+    if len(teams) > 1:
+        yield REPORT, render("handouts.html", figures=False, name=study.name, pages=links).encode()
+
+
+def _handout(readings: list[Reading], held: Sequence[Meeting], changes: Sequence[Row]) -> str:
+    last, numbers = readings[-1], meeting_numbers(held)
+    meeting = last.result.meeting
+    facts = [
+        f"Meeting {numbers[meeting.name]} of {len(held)}" * (len(held) > 1),
+        day(meeting.started_at) if meeting.started_at else "",
+        counted(last.size, "person", "people") * bool(last.size),
+        duration(last.result.end - last.result.start),
+    ]
+    recent = readings[-_MOST_MEETINGS:]
+    talk = {name: _talk(last, name) for name in _TALK}
+    return render(
+        "handout.html",
+        figures=False,
+        title=_title(readings),
+        facts=list(filter(None, facts)),
+        findings=_findings(last),
+        tiles=[(_written(name, v), _TALK[name][1]) for name, v in talk.items() if isfinite(v)],
+        course=_course(last),
+        edges=(clock_time(last.result.start), clock_time(last.result.end)),
+        meetings=[numbers[reading.result.meeting.name] for reading in recent],
+        history=list(_history(recent, changes)) if len(recent) > 1 else [],
+    )
+
+
+def _title(readings: Sequence[Reading]) -> str:
+    """The team's name, unless it is a file's or holds a person's."""
+    meetings = [reading.result.meeting for reading in readings]
+    team = name_key(meetings[0].team)
+    files = {name_key(row.path.stem) for meeting in meetings for row in meeting.sources}
+    people = [person for reading in readings for person in reading.people]
+    people += [member.person for meeting in meetings for member in meeting.members]
+    named = set(re.findall(r"[^\W\d_]{2,}", team)).intersection(
+        word for person in people for word in re.findall(r"[^\W\d_]+", name_key(person))
+    )
+    return "Your team" if named or team in files else shortened(meetings[0].team, _LONGEST_TITLE)
+
+
+def _is_shared(reading: Reading) -> bool:
+    """Whether the talk is more than one person's, so that its figures are nobody's own."""
+    speakers = sum(share > 0 for share in reading.shares.values())
+    return speakers > 1 or not (reading.named_speech or reading.size == 1)
+
+
+def _talk(reading: Reading, measure: str) -> float:
+    return reading.talk(measure) if _is_shared(reading) else nan
+
+
+def _written(measure: str, value: float) -> str:
+    return amount(value, turn_terms.TEAM[measure].unit)
+
+
+def _findings(reading: Reading) -> list[Finding]:
+    found = []
+    claim = wording.sharing(reading.talk("evenness"))
+    if claim and len(reading.shares) >= _LEAST_FOR_EVENNESS:
+        detail = "Roles and tasks shape this, and even is not always better."
+        found.append(Finding("Talk", claim, " ".join([detail, *wording.talk_limits(reading)])))
+    elif any(isfinite(_talk(reading, name)) for name in _TALK):
+        why = "Between two people, that would give away each one's share."
+        detail = why if len(reading.shares) == 2 else "Who was speaking could not be told."
+        claim = "How the talk was shared is not shown."
+        found.append(Finding("Talk", claim, " ".join([detail, *wording.talk_limits(reading)])))
+    if reading.size > 1 and (together := wording.togetherness(reading)):
+        found.append(together)
+    nothing = "It takes two or more people who can be seen or heard for most of the meeting."
+    return found or [Finding("Summary", "There is nothing to show about the team.", nothing)]
+
+
+def _course(reading: Reading) -> list[tuple[float, float]]:
+    """Each segment's length and its speaker changes a minute."""
+    teams = reading.result.tables.teams
+    own = rows(teams[(teams["scope"] == "segment") & (teams["measure"] == "speaker_changes")])
+    enough = sum(row.value > 0 for row in own) >= _LEAST_SEGMENTS and _is_shared(reading)
+    return [(row.end - row.start, row.value) for row in own] if enough else []
+
+
+def _history(readings: Sequence[Reading], changes: Sequence[Row]) -> Iterator[History]:
+    since, meeting = (reading.result.meeting.name for reading in readings[-2:])
+    verdicts = {
+        row.measure: row.verdict
+        for row in changes
+        if (row.signal, row.since, row.meeting) == ("turns", since, meeting)
+    }
+    for name, (title, _) in _TALK.items():
+        values = [_talk(reading, name) for reading in readings]
+        if sum(map(isfinite, values)) > 1:
+            verdict = verdicts.get(name, CANNOT_TELL) if isfinite(sum(values[-2:])) else CANNOT_TELL
+            words = verdict if verdict in (CANNOT_TELL, NO_CLEAR_CHANGE) else f"clearly {verdict}"
+            yield History(title, [_written(name, value) for value in values], words)

@@ -1,0 +1,302 @@
+// The seat editor: draws a meeting's corrections, takes the user's, and saves recordings.csv.
+
+// An element with properties and children. Text is only ever appended, so it stays text.
+function make(tag, properties, ...children) {
+  const element = Object.assign(document.createElement(tag), properties);
+  element.append(...children.filter(Boolean));
+  return element;
+}
+
+// Fills an element anew, and leaves the keyboard on the control that had it.
+function refill(element, children) {
+  const { id } = element.contains(document.activeElement) ? document.activeElement : {};
+  element.replaceChildren(...children);
+  if (id) document.getElementById(id)?.focus({ preventScroll: true });
+}
+
+class Editor {
+  static LEAST = 16; // pixels a side, twice the least that a seat may have
+  static STEPS = 200; // presses of an arrow key across the picture
+
+  constructor(element, meetings) {
+    this.part = (name) => part(element, name);
+    this.table = tableRows();
+    this.all = meetings.map((meeting) => new Corrections(meeting));
+    this.part("save").onclick = () => this.save();
+    this.part("add").onclick = () => {
+      this.stay = this.own.add(this.camera);
+      this.update();
+      document.getElementById(`name-${this.stay.seat}`).select();
+    };
+    this.part("discard").onclick = () => {
+      this.own.discard();
+      this.open(this.own);
+    };
+    this.part("camera").onchange = (event) => this.look(+event.target.value);
+    this.part("fields").onchange = (event) => this.takeField(event.target);
+    this.part("drop").onclick = () => this.remove(this.own.twins(this.stay), !this.stay.removed);
+    addEventListener("storage", () => {
+      for (const own of this.all) own.recall();
+      this.open(this.own);
+    });
+    const choice = this.part("meeting");
+    if (!choice) return void this.open(this.all[0]);
+    choice.onchange = () => (location.hash = encodeURIComponent(meetings[choice.selectedIndex].name));
+    const turn = () => {
+      choice.selectedIndex = Math.max(meetings.findIndex(({ name }) => `#${encodeURIComponent(name)}` === location.hash), 0);
+      player.load(meetings[choice.selectedIndex].playback);
+      this.open(this.all[choice.selectedIndex]);
+    };
+    addEventListener("hashchange", turn);
+    turn();
+  }
+
+  open(own) {
+    this.own = own;
+    const { cameras } = own.meeting;
+    this.part("seating").hidden = !cameras.length;
+    this.part("camera").hidden = cameras.length < 2;
+    this.part("camera").replaceChildren(...cameras.map(({ name }, place) => new Option(name, place)));
+    this.look(0);
+  }
+
+  // Turns to a camera, and to a box that its picture shows.
+  look(camera) {
+    const stays = this.own.kept.filter((stay) => stay.camera === camera);
+    Object.assign(this, { camera, stay: stays.find((stay) => this.viewOf(stay)) ?? stays[0] });
+    this.draw();
+  }
+  select(stay) {
+    if (stay === this.stay) return;
+    Object.assign(this, { stay, camera: stay.camera });
+    this.drawPicture();
+  }
+  viewOf(stay) {
+    return this.own.meeting.cameras[stay.camera].views.find(({ time }) => atOnce(stay, { from: time, to: time + 1e-6 }));
+  }
+  remove(stays, removed) {
+    for (const stay of stays) stay.removed = removed || undefined;
+    this.update();
+  }
+  colour(seat) {
+    const { colours, spare } = this.own.meeting;
+    return colours[seat] ?? spare[(seat - colours.length) % spare.length];
+  }
+
+  update() {
+    this.own.keep();
+    this.draw();
+  }
+  draw() {
+    this.drawSeats();
+    this.drawPicture();
+    this.drawVoices();
+    this.drawStatus();
+  }
+
+  drawSeats() {
+    const { own } = this;
+    refill(this.part("seats"), own.seats.map((seat, place) => {
+      const [stays, taken] = [own.staysOf(place), own.isTaken(place)];
+      const name = make("input", { id: `name-${place}`, value: seat.name, disabled: !taken, ariaLabel: `Name of seat ${place + 1}`, autocomplete: "off" });
+      name.onfocus = () => this.stay?.seat === place || this.select(stays.find((stay) => stay.camera === this.camera && this.viewOf(stay)) ?? stays[0]);
+      name.oninput = () => {
+        seat.name = name.value;
+        own.keep();
+        this.drawPicture();
+        this.drawVoices();
+        this.drawStatus();
+      };
+      const verb = taken ? "Remove" : "Restore";
+      const remove = make("button", { id: `remove-${place}`, ariaLabel: `${verb} seat ${place + 1}`, hidden: !stays.length, onclick: () => this.remove(stays, taken) }, verb);
+      const distinct = stays.filter((stay) => own.twins(stay)[0] === stay);
+      const chips = distinct.length < 2 ? [] : distinct.map((stay) => {
+        const id = `stay-${own.stays.indexOf(stay)}`;
+        return make("button", { id, className: stay.removed ? "removed" : "", onclick: () => this.select(stay) }, this.describe(stay));
+      });
+      return make("li", { className: taken ? "" : "removed", style: `--colour:${this.colour(place)}` },
+        make("b", {}, `${place + 1}`), name, remove, chips.length && make("div", { className: "stays" }, ...chips));
+    }));
+  }
+
+  describe({ from, to, camera }) {
+    if (from === null && to === null) return this.own.meeting.cameras[camera].name;
+    return to === null ? `from ${clockTime(from)}` : from === null ? `until ${clockTime(to)}` : `${clockTime(from)} to ${clockTime(to)}`;
+  }
+
+  drawPicture() {
+    const { own, stay } = this;
+    const camera = own.meeting.cameras[this.camera];
+    if (!camera) return;
+    const held = stay ? this.viewOf(stay) : camera.views[0];
+    const view = held ?? camera.views[0];
+    const time = held?.time ?? ((stay.from ?? player.start) + (stay.to ?? player.end)) / 2;
+    const picture = view.picture ?? document.querySelector(`[data-view="${view.number}"]`).href.baseVal;
+    if (this.part("still").getAttribute("src") !== picture) this.part("still").src = picture;
+    // A stay that no stored frame shows is drawn over the recording itself, where that plays.
+    const film = this.part("film");
+    const file = player.files.find((file) => camera.rows.includes(file.row) && file.shows && file.holds(time));
+    film.hidden = Boolean(held) || !file;
+    if (!film.hidden) {
+      if (film.src !== file.media.src) film.src = file.media.src;
+      film.currentTime = file.toFile(time);
+    }
+    this.part("moment").textContent = `${camera.name} at ${clockTime(film.hidden ? view.time : time)}${held || file ? "" : ", which is outside this box's time"}`;
+    this.part("camera").value = this.camera;
+    this.part("picture").style.cssText = `aspect-ratio:${camera.width}/${camera.height};max-width:${(32 * camera.width) / camera.height}rem`;
+    const shown = own.kept.filter((other) => other.camera === this.camera && (other === stay || atOnce(other, { from: time, to: time + 1e-6 })));
+    refill(this.part("boxes"), shown.map((other) => this.box(other, camera)));
+    this.drawFields();
+  }
+
+  box(stay, camera) {
+    const label = `${stay.seat + 1} ${this.own.seats[stay.seat].name}`;
+    const corners = ["nw", "ne", "sw", "se"].map((corner) => make("i", { className: corner }));
+    const id = `box-${this.own.stays.indexOf(stay)}`;
+    const box = make("div", { id, className: "box", tabIndex: 0, role: "application", ariaLabel: `Box of seat ${label}` }, make("bdi", {}, label), ...corners);
+    const place = () => {
+      const [x, y, width, height] = stay.box.map((pixels, i) => (100 * pixels) / (i % 2 ? camera.height : camera.width));
+      box.style.cssText = `--colour:${this.colour(stay.seat)};left:${x}%;top:${y}%;width:${width}%;height:${height}%`;
+    };
+    const shift = (from, corner, right, down) => {
+      this.own.change(stay, { box: Editor.shifted(from, corner, right, down, camera) });
+      place();
+      this.drawFields();
+    };
+    const settle = () => {
+      this.own.keep();
+      this.drawStatus();
+    };
+    box.onfocus = () => {
+      this.stay = stay;
+      this.drawFields();
+    };
+    box.onpointerdown = (down) => {
+      const [from, scale] = [stay.box, camera.width / this.part("picture").clientWidth];
+      const corner = corners.includes(down.target) ? down.target.className : "";
+      box.setPointerCapture(down.pointerId);
+      box.focus({ preventScroll: true });
+      box.onpointermove = (now) => shift(from, corner, (now.clientX - down.clientX) * scale, (now.clientY - down.clientY) * scale);
+    };
+    box.onlostpointercapture = () => {
+      box.onpointermove = null;
+      settle();
+    };
+    box.onkeydown = (event) => {
+      const way = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] }[event.key];
+      if (way) {
+        shift(stay.box, event.shiftKey ? "se" : "", ...way.map((sign) => sign * Math.ceil(camera.width / Editor.STEPS)));
+        settle();
+      } else if (["Delete", "Backspace"].includes(event.key)) {
+        this.remove(this.own.twins(stay), true);
+        this.part("drop").focus();
+      } else return;
+      event.preventDefault();
+    };
+    place();
+    return box;
+  }
+
+  // A box after one corner, or with none the whole of it, has moved. It stays inside the picture.
+  static shifted([x, y, width, height], corner, right, down, picture) {
+    const within = (value, least, most) => Math.round(Math.min(Math.max(value, least), most));
+    const along = (start, size, step, limit, first) => {
+      if (!corner) return [within(start + step, 0, limit - size), size];
+      if (!first) return [start, within(size + step, Editor.LEAST, limit - start)];
+      const edge = within(start + step, 0, start + size - Editor.LEAST);
+      return [edge, start + size - edge];
+    };
+    [x, width] = along(x, width, right, picture.width, corner.includes("w"));
+    [y, height] = along(y, height, down, picture.height, corner.includes("n"));
+    return [x, y, width, height];
+  }
+
+  drawFields() {
+    const { own, stay } = this;
+    const fields = this.part("fields");
+    fields.hidden = !stay;
+    if (!stay) return;
+    const place = own.stays.indexOf(stay);
+    for (const box of this.part("boxes").children) box.classList.toggle("chosen", box.id === `box-${place}`);
+    for (const chip of this.part("seats").querySelectorAll(".stays button")) chip.ariaPressed = chip.id === `stay-${place}`;
+    const { seat, from, to, ...rest } = Object.fromEntries([...fields.querySelectorAll("[name]")].map((field) => [field.name, field]));
+    Object.values(rest).forEach((field, i) => (field.value = stay.box[i]));
+    [from.value, to.value] = [stay.from ?? "", stay.to ?? ""];
+    seat.replaceChildren(...this.seatOptions(() => true));
+    seat.value = stay.seat;
+    this.part("drop").textContent = stay.removed ? "Restore this box" : "Remove this box";
+  }
+
+  takeField({ name, value }) {
+    const { stay } = this;
+    const camera = this.own.meeting.cameras[stay.camera];
+    const side = ["left", "top", "width", "height"].indexOf(name);
+    if (side < 0) {
+      this.own.change(stay, { [name]: value === "" ? null : Math.round(100 * value) / 100 });
+    } else if (value !== "") {
+      const step = value - stay.box[side];
+      const way = side % 2 ? [0, step] : [step, 0];
+      this.own.change(stay, { box: Editor.shifted(stay.box, side > 1 ? "se" : "", ...way, camera) });
+    }
+    this.update();
+  }
+
+  seatOptions(wanted) {
+    return this.own.seats.flatMap(({ name }, place) => (wanted(place) ? [new Option(`${place + 1}  ${name}`, place)] : []));
+  }
+
+  drawVoices() {
+    const { own } = this;
+    this.part("hearing").hidden = !own.voices.length;
+    refill(this.part("voices"), own.voices.map((voice, place) => {
+      const seat = own.seatOf(voice);
+      const seats = this.seatOptions((seat) => own.isTaken(seat));
+      const choice = make("select", { id: `match-${place}`, ariaLabel: `Seat of ${voice.label}`, hidden: !seats.length }, new Option("No seat", -1), ...seats);
+      choice.value = seat;
+      choice.onchange = () => {
+        if (choice.value >= 0) voice.seat = +choice.value;
+        else Object.assign(voice, { seat: null, name: voice.label });
+        if (choice.value < 0 && own.seatOf(voice) >= 0) voice.name = voice.source;
+        this.update();
+      };
+      const name = make("input", { id: `voice-${place}`, value: own.voiceName(voice), ariaLabel: `Name of ${voice.label}`, autocomplete: "off", hidden: seat >= 0 });
+      name.oninput = () => {
+        Object.assign(voice, { seat: null, name: name.value });
+        choice.value = own.seatOf(voice);
+        own.keep();
+        this.drawStatus();
+      };
+      const listen = make("button", { id: `listen-${place}`, ariaLabel: `Listen to ${voice.label}`, disabled: !voice.turns.length, onclick: () => player.hear(voice.turns) }, "Listen");
+      return make("li", {}, make("span", {}, make("bdi", {}, voice.label), make("small", {}, voice.source)), listen, choice, name);
+    }));
+  }
+
+  drawStatus() {
+    const changed = this.all.filter((own) => own.changed);
+    const told = (ask) => changed.flatMap((own) => ask(own).map((text) => (this.all.length > 1 ? `${own.meeting.name}: ${text}` : text)));
+    const problems = told((own) => own.problems(this.table));
+    const notices = [...problems, ...told((own) => own.reminders(this.table))];
+    this.part("notices").replaceChildren(...notices.map((text) => make("p", { className: "notice" }, text)));
+    this.part("save").disabled = problems.length > 0;
+    this.part("discard").disabled = !this.own.changed;
+    this.part("saved").hidden = true;
+    const where = this.all.length > 1 ? ` in ${changed.length} of ${this.all.length} meetings` : "";
+    this.part("status").textContent = changed.length ? `Changes${where}` : "No changes";
+    this.all.forEach((own, place) => {
+      const option = this.part("meeting")?.options[place];
+      if (option) option.text = own.meeting.name + (own.changed ? " (changed)" : "");
+    });
+  }
+
+  save() {
+    const href = URL.createObjectURL(new Blob([correctedTable(this.all, this.table)], { type: "text/csv" }));
+    make("a", { href, download: "recordings.csv" }).click();
+    this.part("saved").hidden = false;
+  }
+}
+
+if (document.getElementById("editor")) {
+  const element = document.getElementById("editor");
+  part(element, recordings ? "apart" : "tools").remove();
+  if (recordings) new Editor(element, pageData("seating"));
+}

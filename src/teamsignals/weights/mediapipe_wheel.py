@@ -1,12 +1,10 @@
 """The BlazePose and BlazeFace files, taken from the last mediapipe wheel that holds them."""
 
-import os
-import subprocess
-import sys
+from functools import partial
 from pathlib import Path
-from zipfile import ZipFile
 
 from teamsignals.weights.pinned import ensure
+from teamsignals.weights.wheels import unpack
 
 DETECTOR, LANDMARKS = "pose_detection.tflite", "pose_landmark_full.tflite"
 FACES, MESH = "face_detection_full_range_sparse.tflite", "face_landmark.tflite"
@@ -24,26 +22,4 @@ _WHEEL_HASH = "05dc4a9e593655a79558d05d6227d31018c2537a4bd3362b51e230cf22aecfe3"
 
 def model_folder() -> Path:
     """The folder that holds the files, fetched on first use."""
-    return ensure("pose models", _HASHES, _download)
-
-
-def _download(folder: Path) -> None:
-    from unearth import PackageFinder
-
-    finder = PackageFinder(index_urls=_configured_index(), ignore_compatibility=True)
-    links = (package.link for package in finder.find_all_packages("mediapipe", allow_yanked=True))
-    link = next((link for link in links if link.filename == _WHEEL), None)
-    if link is None:
-        raise LookupError(f"the package index did not offer {_WHEEL}")
-    file = finder.download(link, folder, hashes={"sha256": [_WHEEL_HASH]})
-    with ZipFile(file) as wheel:
-        for member in wheel.namelist():
-            if (name := member.rpartition("/")[2]) in _HASHES:
-                (folder / name).write_bytes(wheel.read(member))
-
-
-def _configured_index() -> list[str]:
-    """The index that pip or uv is set to use; none means the public one."""
-    url = os.environ.get("PIP_INDEX_URL") or os.environ.get("UV_DEFAULT_INDEX")
-    ask_pip = [sys.executable, "-m", "pip", "config", "get", "global.index-url"]
-    return (url or subprocess.run(ask_pip, capture_output=True, text=True).stdout).split()
+    return ensure("pose models", _HASHES, partial(unpack, _WHEEL, _WHEEL_HASH, _HASHES))

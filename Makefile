@@ -28,5 +28,5 @@ $(BIN)/python:
 	@touch $@
 
 .venv/dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) -e '.[dev,deep]'
+	$(INSTALL) -e '.[dev,deep,cluster]'
 	@touch .venv/core $@

@@ -31,6 +31,7 @@ from teamsignals.pipeline.identity import fingerprints
 from teamsignals.pipeline.job import Job
 from teamsignals.pipeline.meeting import gather
 from teamsignals.pipeline.windows import features_by_window
+from teamsignals.pipeline.workers import Workers
 
 ROOT = Path(__file__).parents[1]
 DATA = Path(os.environ.get("TEAMSIGNALS_TEST_DATA", ROOT.parent / "shared" / "data"))
@@ -126,9 +127,9 @@ def measured(design, folder, search=True):
         study, settings=study.settings.model_copy(update={"chance": Chance(surrogates=0)})
     )
     cache, quiet = Cache(cache_folder()), lambda share: None
-    analysis = analyze_meetings(study, fingerprints(study), cache, 1, quiet)
+    analysis = analyze_meetings(study, fingerprints(study), cache, Workers(1), quiet)
     windows = windows_to_try(study.settings) if search else []
-    features = features_by_window(study, analysis, windows, cache, 1, quiet)
+    features = features_by_window(study, analysis, windows, cache, Workers(1), quiet)
     return (
         study,
         pd.concat([r.tables.segments for r in analysis.results], ignore_index=True),

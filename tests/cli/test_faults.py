@@ -15,7 +15,7 @@ from small_study import write_study
 
 import teamsignals
 from teamsignals.pipeline import executor
-from teamsignals.pipeline.workers import run_all
+from teamsignals.pipeline.workers import Workers, run_all
 
 RESULTS = Path("study-results/analyze")
 
@@ -106,7 +106,7 @@ def test_a_killed_worker_is_one_message():
         os._exit(9)
 
     with pytest.raises(teamsignals.TeamSignalsError, match="--jobs 1"):
-        list(run_all(die, [1, 2], 2, print))
+        list(run_all(die, [1, 2], Workers(2), print))
 
 
 @pytest.mark.skipif(os.name == "nt", reason="sends a POSIX signal")

@@ -11,6 +11,7 @@ from teamsignals.pipeline import video_pass
 from teamsignals.pipeline.cache import Cache
 from teamsignals.pipeline.executor import analyze_meetings
 from teamsignals.pipeline.identity import fingerprints
+from teamsignals.pipeline.workers import Workers
 
 NO_CHANCE = "[chance]\nsurrogates = 0"
 
@@ -20,9 +21,9 @@ def stored(folder, files, plan):
     study = read_study(write_files(folder, files | {"teamsignals.toml": NO_CHANCE}))
     study = type(study)(study.name, study.meetings, settings=plan.decoding(study.settings))
     cache, quiet = Cache(folder / "cache"), lambda share: None
-    analysis = analyze_meetings(study, fingerprints(study), cache, 1, quiet)
+    analysis = analyze_meetings(study, fingerprints(study), cache, Workers(1), quiet)
     plan = plan._replace(channels=tuple(study_channels(analysis.results)))
-    return store_streams(study, analysis, plan, cache, 1, quiet), plan.channels
+    return store_streams(study, analysis, plan, cache, Workers(1), quiet), plan.channels
 
 
 def test_signals_of_any_rate_meet_on_the_meetings_frames(tmp_path):

@@ -12,6 +12,7 @@ from teamsignals.core.errors import InputError, listing
 from teamsignals.core.limits import MOST_PEOPLE
 from teamsignals.core.settings import FeatureSet
 from teamsignals.core.study import Study
+from teamsignals.pipeline.workers import workers_of
 
 if TYPE_CHECKING:
     from teamsignals.pipeline.executor import Analysis, Progress
@@ -34,6 +35,7 @@ def analyze(
     speakers: int | None = None,
     audience: Audience = "researcher",
     jobs: int | None = None,
+    cluster: str | None = None,
     progress: "Progress" = lambda share: None,
 ) -> Results:
     """Measure a study folder, or the recordings of one meeting, and write tables and a report.
@@ -41,8 +43,9 @@ def analyze(
     With `each`, every file is a meeting of one team. `speakers` is how many people speak into a
     shared microphone, if known. For the `audience` "team", the report is one printable page a
     team, which shows no individual. `jobs` is the number of cores to use, all by default, and
-    `progress` is told the share of the work that is done. A meeting that fails is listed in the
-    results' `failures`; `InputError` is raised if all do.
+    `cluster` the address of a Dask scheduler to use instead. `progress` is told the share of the
+    work that is done. A meeting that fails is listed in the results' `failures`; `InputError` is
+    raised if all do.
     """
     if audience not in get_args(Audience):
         raise InputError(
@@ -53,7 +56,7 @@ def analyze(
     if run.is_current():
         return open_results(run.folder)
     run.prepare(ALWAYS_WRITTEN)
-    return write_analysis(run, run.analyze(jobs, progress), audience=audience)
+    return write_analysis(run, run.analyze(workers_of(jobs, cluster), progress), audience=audience)
 
 
 def write_analysis(

@@ -16,7 +16,7 @@ from teamsignals.core.settings import FeatureSet
 from teamsignals.formats.table_writer import csv_bytes
 from teamsignals.pipeline.executor import Analysis, Progress, part_of
 from teamsignals.pipeline.windows import features_by_window
-from teamsignals.pipeline.workers import usable_cores
+from teamsignals.pipeline.workers import Workers, workers_of
 from teamsignals.report.cohesion.evaluation import evaluation_files
 from teamsignals.report.cohesion.methods import model_card, model_skill
 from teamsignals.report.cohesion.predictions import prediction_page
@@ -30,13 +30,14 @@ def evaluate_cohesion(
     out: PathName | None = None,
     features: FeatureSet | None = None,
     jobs: int | None = None,
+    cluster: str | None = None,
     progress: Progress = lambda share: None,
 ) -> Results:
     """Find how well cohesion is detected in teams that the models never saw, and write a report.
 
     The study needs coded utterances or ratings. The options are those of `analyze`.
     """
-    return _learn("evaluate", study, out, features, jobs, progress)
+    return _learn("evaluate", study, out, features, workers_of(jobs, cluster), progress)
 
 
 def train_cohesion(
@@ -45,10 +46,11 @@ def train_cohesion(
     out: PathName | None = None,
     features: FeatureSet | None = None,
     jobs: int | None = None,
+    cluster: str | None = None,
     progress: Progress = lambda share: None,
 ) -> Results:
     """As `evaluate_cohesion`, and also save a model of the whole study in the folder `model`."""
-    return _learn("train", study, out, features, jobs, progress)
+    return _learn("train", study, out, features, workers_of(jobs, cluster), progress)
 
 
 def predict_cohesion(
@@ -57,6 +59,7 @@ def predict_cohesion(
     out: PathName | None = None,
     each: bool = False,
     jobs: int | None = None,
+    cluster: str | None = None,
     progress: Progress = lambda share: None,
 ) -> Results:
     """Score each segment of a study, or of one meeting's recordings.
@@ -65,6 +68,7 @@ def predict_cohesion(
     supportive talk, a proxy for social cohesion, as a percentile among AMI's segments.
     """
     own = None if model is None else trained.load(Path(model))
+    workers = workers_of(jobs, cluster)
     study = study_of(inputs, each, None)
     if own:
         study = replace(study, settings=own.measuring(study.settings))
@@ -72,11 +76,11 @@ def predict_cohesion(
     if model is not None:
         check_model_is_safe(model, run.folder)
     run.prepare(_PREDICTED)
-    analysis = run.analyze(jobs, part_of(progress, 0, 0.9))
+    analysis = run.analyze(workers, part_of(progress, 0, 0.9))
     if own:
         windows = [window for chosen in own.about.windows.values() for window in chosen.values()]
         tables = features_by_window(
-            study, analysis, windows, run.cache, jobs, part_of(progress, 0.9, 1)
+            study, analysis, windows, run.cache, workers, part_of(progress, 0.9, 1)
         )
         table = trained.predict(own, tables)
         reasons = trained.shortfalls(own, table, [result.meeting for result in analysis.results])
@@ -99,7 +103,7 @@ def _learn(
     path: PathName,
     out: PathName | None,
     features: FeatureSet | None,
-    jobs: int | None,
+    workers: Workers,
     progress: Progress,
 ) -> Results:
     study = study_of([path], False, features)
@@ -108,7 +112,7 @@ def _learn(
     if run.is_current():
         return open_results(run.folder)
     run.prepare([*_PREDICTED, "labels.csv", "metrics.csv"])
-    analysis = run.analyze(jobs, part_of(progress, 0, 0.5))
+    analysis = run.analyze(workers, part_of(progress, 0, 0.5))
     results = analysis.results
     segments = pd.concat([result.tables.segments for result in results], ignore_index=True)
     try:
@@ -118,9 +122,9 @@ def _learn(
         raise InputError(*failed, *error.problems) from None
     windows = windows_to_try(study.settings)
     tables = features_by_window(
-        study, analysis, windows, run.cache, jobs, part_of(progress, 0.5, 0.7)
+        study, analysis, windows, run.cache, workers, part_of(progress, 0.5, 0.7)
     )
-    found = find(study, results, targets, tables, jobs or usable_cores(), part_of(progress, 0.7, 1))
+    found = find(study, results, targets, tables, workers.cores, part_of(progress, 0.7, 1))
     written = vars(found.tables) | ({"agreement": found.agreement} if len(found.agreement) else {})
     contents = {f"{name}.csv": csv_bytes(table) for name, table in written.items()}
     contents |= evaluation_files(found, results, analysis.failures, trained=command == "train")

@@ -21,7 +21,7 @@ from teamsignals.performance.model import saved
 from teamsignals.performance.store import Stored, store_streams
 from teamsignals.pipeline.executor import Progress, part_of
 from teamsignals.pipeline.identity import named_file
-from teamsignals.pipeline.workers import usable_cores
+from teamsignals.pipeline.workers import Workers, workers_of
 from teamsignals.report.performance.evaluation import evaluation_files
 from teamsignals.report.performance.wording import model_card, summary
 
@@ -39,6 +39,7 @@ def evaluate_performance(
     search: bool = False,
     features: FeatureSet | None = None,
     jobs: int | None = None,
+    cluster: str | None = None,
     progress: Progress = lambda share: None,
 ) -> Results:
     """Find how well performance is predicted in teams that the models never saw.
@@ -46,7 +47,9 @@ def evaluate_performance(
     The study's settings name its outcomes. `ablations` also trains the network without each of
     its parts, and `search` chooses its λ and k. The other options are those of `analyze`.
     """
-    return _learn("evaluate", study, out, ablations, search, features, jobs, progress)
+    return _learn(
+        "evaluate", study, out, ablations, search, features, workers_of(jobs, cluster), progress
+    )
 
 
 def train_performance(
@@ -57,10 +60,13 @@ def train_performance(
     search: bool = False,
     features: FeatureSet | None = None,
     jobs: int | None = None,
+    cluster: str | None = None,
     progress: Progress = lambda share: None,
 ) -> Results:
     """As `evaluate_performance`, and also save a model of the whole study in the folder `model`."""
-    return _learn("train", study, out, ablations, search, features, jobs, progress)
+    return _learn(
+        "train", study, out, ablations, search, features, workers_of(jobs, cluster), progress
+    )
 
 
 def _learn(
@@ -70,10 +76,10 @@ def _learn(
     ablations: bool,
     search: bool,
     features: FeatureSet | None,
-    jobs: int | None,
+    workers: Workers,
     progress: Progress,
 ) -> Results:
-    study, cores = study_of([path], False, features), jobs or usable_cores()
+    study = study_of([path], False, features)
     options, indicators = study.settings.performance, outcomes.study_indicators(study)
     deep = bool(options.streams) and has_deep()
     if (ablations or search) and not deep:
@@ -88,13 +94,13 @@ def _learn(
     plan = study_plan(study, deep, any(i.source == outcomes.SMILING for i in indicators))
     analyzed, ready = _WITH_PICTURES if plan.rgb else _WITH_NETWORK if deep else _WITHOUT
     decoding = replace(study, settings=plan.decoding(study.settings))
-    analysis = replace(run, study=decoding).analyze(jobs, part_of(progress, 0, analyzed))
+    analysis = replace(run, study=decoding).analyze(workers, part_of(progress, 0, analyzed))
     if deep and "signals" in options.streams:
         plan = plan._replace(channels=tuple(study_channels(analysis.results)))
     stored: dict[str, Stored] = {}
     if deep or plan.smiling:
         stored = store_streams(
-            study, analysis, plan, run.cache, cores, part_of(progress, analyzed, ready)
+            study, analysis, plan, run.cache, workers, part_of(progress, analyzed, ready)
         )
 
     results = {result.meeting.name: result for result in analysis.results}
@@ -104,7 +110,7 @@ def _learn(
     check_enough(labels, [*failed, *(notes := notes + lacking)])
     data = Labelled([results[name] for name in labels["meeting"]], labels)
     streams = [stored[name] for name in labels["meeting"]] if deep else []
-    trainer = trainer_of(streams, data.inputs.attributes, options.network, run.cache, cores)
+    trainer = trainer_of(streams, data.inputs.attributes, options.network, run.cache, workers)
     notes += general_scales(meetings, indicators)
     notes += [*data.notes(study.settings), *_network_notes(study, deep, trainer)]
     evaluation = evaluate(

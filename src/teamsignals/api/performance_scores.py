@@ -19,7 +19,7 @@ from teamsignals.performance.model import load
 from teamsignals.performance.scoring import Scoring, model_plan, model_settings
 from teamsignals.performance.store import store_streams
 from teamsignals.pipeline.executor import Progress, part_of
-from teamsignals.pipeline.workers import usable_cores
+from teamsignals.pipeline.workers import Workers, workers_of
 from teamsignals.report.performance.scores import score_files
 
 
@@ -32,6 +32,7 @@ def predict_performance(
     unfold: bool = False,
     each: bool = False,
     jobs: int | None = None,
+    cluster: str | None = None,
     progress: Progress = lambda share: None,
 ) -> Results:
     """Score each meeting of a study, or one meeting's recordings, with a 90% interval.
@@ -40,7 +41,9 @@ def predict_performance(
     member, serve meetings whose tables give none. `unfold` adds the score over time.
     """
     given = Profile(0, task_type, tuple(roles))
-    return _score("predict", inputs, model, out, given, unfold, each, jobs, progress)
+    return _score(
+        "predict", inputs, model, out, given, unfold, each, workers_of(jobs, cluster), progress
+    )
 
 
 def explain_performance(
@@ -51,11 +54,14 @@ def explain_performance(
     roles: Sequence[str] = (),
     each: bool = False,
     jobs: int | None = None,
+    cluster: str | None = None,
     progress: Progress = lambda share: None,
 ) -> Results:
     """As `predict_performance`, and also show what each score rests on."""
     given = Profile(0, task_type, tuple(roles))
-    return _score("explain", inputs, model, out, given, True, each, jobs, progress)
+    return _score(
+        "explain", inputs, model, out, given, True, each, workers_of(jobs, cluster), progress
+    )
 
 
 def _score(
@@ -66,7 +72,7 @@ def _score(
     given: Profile,
     unfold: bool,
     each: bool,
-    jobs: int | None,
+    workers: Workers,
     progress: Progress,
 ) -> Results:
     model = load(Path(path))
@@ -84,9 +90,9 @@ def _score(
     run = start(f"performance {command}", study, inputs, out)
     check_model_is_safe(path, run.folder)
     run.prepare(("report.html", "predictions.csv"))
-    analysis = run.analyze(jobs, part_of(progress, 0, 0.5))
-    cores, streaming = jobs or usable_cores(), part_of(progress, 0.5, 0.8)
-    stored = store_streams(study, analysis, plan, run.cache, cores, streaming) if plan else {}
+    analysis = run.analyze(workers, part_of(progress, 0, 0.5))
+    streaming = part_of(progress, 0.5, 0.8)
+    stored = store_streams(study, analysis, plan, run.cache, workers, streaming) if plan else {}
 
     parts: dict[str, list[pd.DataFrame]] = {}
     explained: dict[str, Explained] = {}

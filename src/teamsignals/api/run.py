@@ -15,6 +15,7 @@ from teamsignals.pipeline.cache import Cache, key_of
 from teamsignals.pipeline.identity import Fingerprints, fingerprints, study_key
 from teamsignals.pipeline.ledger import remember, use_of
 from teamsignals.pipeline.results_folder import Content, check_writable, is_current, write_results
+from teamsignals.pipeline.workers import Workers
 
 if TYPE_CHECKING:
     from teamsignals.pipeline.executor import Analysis, Progress
@@ -42,10 +43,10 @@ class Run:
         check_writable(self.folder, names, self.files)
         self.remember({})
 
-    def analyze(self, jobs: int | None, progress: "Progress") -> "Analysis":
+    def analyze(self, workers: Workers, progress: "Progress") -> "Analysis":
         from teamsignals.pipeline.executor import analyze_meetings
 
-        analysis = analyze_meetings(self.study, self.files, self.cache, jobs, progress)
+        analysis = analyze_meetings(self.study, self.files, self.cache, workers, progress)
         self.remember({result.meeting.name: result.people for result in analysis.results})
         return analysis
 

@@ -1,7 +1,7 @@
 """The commands. Each calls one public function, which is imported only then."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 from typer import Argument, Option
@@ -9,7 +9,7 @@ from typer import Argument, Option
 import teamsignals
 from teamsignals.cli.cohesion import cohesion
 from teamsignals.cli.forget import forget
-from teamsignals.cli.options import Each, Features, Inputs, Jobs, Out, StudyFolder
+from teamsignals.cli.options import Cluster, Each, Features, Inputs, Jobs, Out, StudyFolder
 from teamsignals.cli.performance import performance
 from teamsignals.cli.printing import finish, say, show_findings, showing_progress, warn
 from teamsignals.cli.simulate import simulate
@@ -43,13 +43,23 @@ def analyze(
     out: Out = None,
     each: Each = False,
     features: Features = None,
+    speakers: Annotated[
+        int | None,
+        Option(min=1, metavar="N", help="People at a shared microphone.", show_default="found"),
+    ] = None,
+    audience: Annotated[
+        Literal["researcher", "team"],
+        Option(help="team writes one printable page a team, which shows no individual."),
+    ] = "researcher",
     jobs: Jobs = None,
+    cluster: Cluster = None,
 ) -> None:
     """Measure a meeting or a study, and write a report."""
     with showing_progress("Analyzing") as progress:
         results = teamsignals.analyze(
-            *inputs, out=out, each=each, features=features, jobs=jobs, progress=progress
-        )
+            *inputs, out=out, each=each, features=features, speakers=speakers, audience=audience,
+            jobs=jobs, cluster=cluster, progress=progress,
+        )  # fmt: skip
     finish(results)
 
 

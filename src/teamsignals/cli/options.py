@@ -20,3 +20,6 @@ Features = Annotated[
     Option(help="The feature set. paper adds dense trajectories.", show_default="extended"),
 ]
 Jobs = Annotated[int | None, Option(min=1, help="Cores to use.", show_default="all", metavar="N")]
+Cluster = Annotated[
+    str | None, Option(help="Do the work on this Dask scheduler's workers.", metavar="ADDRESS")
+]

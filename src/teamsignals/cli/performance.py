@@ -7,7 +7,7 @@ import typer
 from typer import Option
 
 import teamsignals
-from teamsignals.cli.options import Each, Features, Inputs, Jobs, Out, StudyFolder
+from teamsignals.cli.options import Cluster, Each, Features, Inputs, Jobs, Out, StudyFolder
 from teamsignals.cli.printing import finish, showing_progress, warn
 
 performance = typer.Typer(no_args_is_help=True, help="Predict how well a team performs.")
@@ -29,12 +29,13 @@ def evaluate(
     search: Search = False,
     features: Features = None,
     jobs: Jobs = None,
+    cluster: Cluster = None,
 ) -> None:
     """Find how well performance is predicted in unseen teams."""
     with showing_progress("Evaluating") as progress:
         results = teamsignals.evaluate_performance(
             study, out=out, ablations=ablations, search=search, features=features, jobs=jobs,
-            progress=progress,
+            cluster=cluster, progress=progress,
         )  # fmt: skip
     finish(results)
 
@@ -47,12 +48,13 @@ def train(
     search: Search = False,
     features: Features = None,
     jobs: Jobs = None,
+    cluster: Cluster = None,
 ) -> None:
     """Evaluate, and save a model of the whole study. An interrupted run resumes."""
     with showing_progress("Training") as progress:
         results = teamsignals.train_performance(
             study, out=out, ablations=ablations, search=search, features=features, jobs=jobs,
-            progress=progress,
+            cluster=cluster, progress=progress,
         )  # fmt: skip
     warn(f"To use the model: teamsignals performance predict INPUT --model {results.folder}")
     finish(results)
@@ -68,12 +70,13 @@ def predict(
     unfold: Annotated[bool, Option("--unfold", help="Also give the score over time.")] = False,
     each: Each = False,
     jobs: Jobs = None,
+    cluster: Cluster = None,
 ) -> None:
     """Score each meeting, with a 90% interval."""
     with showing_progress("Predicting") as progress:
         results = teamsignals.predict_performance(
             *inputs, model=model, out=out, task_type=task_type, roles=_listed(roles),
-            unfold=unfold, each=each, jobs=jobs, progress=progress,
+            unfold=unfold, each=each, jobs=jobs, cluster=cluster, progress=progress,
         )  # fmt: skip
     finish(results)
 
@@ -87,12 +90,13 @@ def explain(
     roles: Roles = "",
     each: Each = False,
     jobs: Jobs = None,
+    cluster: Cluster = None,
 ) -> None:
     """Score each meeting, and show what the score rests on."""
     with showing_progress("Explaining") as progress:
         results = teamsignals.explain_performance(
             *inputs, model=model, out=out, task_type=task_type, roles=_listed(roles), each=each,
-            jobs=jobs, progress=progress,
+            jobs=jobs, cluster=cluster, progress=progress,
         )  # fmt: skip
     finish(results)
 

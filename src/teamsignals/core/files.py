@@ -14,7 +14,8 @@ PARTIAL_SUFFIX = ".teamsignals-part"
 
 def cache_folder() -> Path:
     """Where finished steps are kept."""
-    return Path(os.environ.get("TEAMSIGNALS_CACHE") or platformdirs.user_cache_path("teamsignals"))
+    default = platformdirs.user_cache_path("teamsignals")
+    return Path(os.environ.get("TEAMSIGNALS_CACHE") or default).absolute()
 
 
 def models_folder() -> Path:

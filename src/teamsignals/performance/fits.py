@@ -20,7 +20,7 @@ from teamsignals.performance.trained import Ablation, Epoch, Trained
 from teamsignals.pipeline.cache import Cache, drop_stale, key_of
 from teamsignals.pipeline.executor import Progress
 from teamsignals.pipeline.identity import named_file
-from teamsignals.pipeline.workers import Report, run_all
+from teamsignals.pipeline.workers import Report, Workers, run_all
 
 NEEDS_DEEP = (
     "The network needs PyTorch, which is not installed. In the folder of teamsignals' source, run: "
@@ -77,7 +77,7 @@ class Trainer:
     meetings: list[Stored]
     attributes: FloatArray
     cache: Cache
-    cores: int
+    workers: Workers
 
     def run(self, fits: Sequence[Fit], progress: Progress) -> list[Fitted]:
         done = 0.0
@@ -86,7 +86,7 @@ class Trainer:
             nonlocal done
             progress(min((done := done + share) / len(fits), 1.0))
 
-        fitted = dict(run_all(_fit, [(self, fit) for fit in fits], self.cores, report))
+        fitted = dict(run_all(_fit, [(self, fit) for fit in fits], self.workers, report))
         return [fitted[i] for i in range(len(fits))]
 
     def opened(self, train: BoolArray | slice = slice(None)) -> list[Streams]:
@@ -108,14 +108,20 @@ class Trainer:
 
 
 def trainer_of(
-    meetings: list[Stored], attributes: FloatArray, settings: Network, cache: Cache, cores: int
+    meetings: list[Stored],
+    attributes: FloatArray,
+    settings: Network,
+    cache: Cache,
+    workers: Workers,
 ) -> Trainer | None:
     """None if too few teams have a stream. Processes on one GPU would share its memory."""
     if len({own.team for own in meetings if own.holds}) < LEAST_TEAMS:
         return None
     from teamsignals.performance.network.devices import device_of
 
-    return Trainer(meetings, attributes, cache, cores if device_of(settings).type == "cpu" else 1)
+    if device_of(settings).type != "cpu":
+        workers = workers._replace(cores=1)
+    return Trainer(meetings, attributes, cache, workers)
 
 
 def _fit(task: tuple[Trainer, Fit], threads: int, report: Report) -> Fitted:

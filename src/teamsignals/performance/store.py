@@ -21,7 +21,7 @@ from teamsignals.pipeline.cache import Cache, drop_stale, is_sealed, key_of, sea
 from teamsignals.pipeline.executor import Analysis, Progress
 from teamsignals.pipeline.identity import named_file
 from teamsignals.pipeline.job import Job
-from teamsignals.pipeline.workers import Report, run_all
+from teamsignals.pipeline.workers import Report, Workers, run_all
 
 _TYPES = {"F16": "<f2", "F32": "<f4", "I64": "<i8", "U8": "u1"}
 
@@ -80,7 +80,7 @@ class _Task(NamedTuple):
 
 
 def store_streams(
-    study: Study, analysis: Analysis, plan: Plan, cache: Cache, cores: int, progress: Progress
+    study: Study, analysis: Analysis, plan: Plan, cache: Cache, workers: Workers, progress: Progress
 ) -> dict[str, Stored]:
     """The streams of every analyzed meeting, from the steps that its analysis left in the cache."""
     meetings, settings = {m.name: m for m in study.meetings}, plan.decoding(study.settings)
@@ -96,7 +96,7 @@ def store_streams(
         for r in analysis.results
     ]
     stored = {}
-    for _, own in run_all(_store, tasks, cores, lambda amount: None):
+    for _, own in run_all(_store, tasks, workers, lambda amount: None):
         stored[own.name] = own
         progress(len(stored) / len(tasks))
     return stored

@@ -3,7 +3,7 @@
 import traceback
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from threading import Lock
 from time import perf_counter
@@ -18,7 +18,7 @@ from teamsignals.pipeline import stored
 from teamsignals.pipeline.cache import Cache
 from teamsignals.pipeline.identity import Fingerprints, meeting_entry
 from teamsignals.pipeline.job import Job
-from teamsignals.pipeline.workers import Report, run_all, usable_cores
+from teamsignals.pipeline.workers import Report, Workers, run_all
 
 # Told of the share of the work that is done, from 0 to 1.
 Progress: TypeAlias = Callable[[float], None]
@@ -47,6 +47,7 @@ class _Task(NamedTuple):
     cache: Cache
     entry: Path
     cost: float
+    on_cluster: bool
 
 
 def part_of(progress: Progress, start: float, end: float) -> Progress:
@@ -55,22 +56,22 @@ def part_of(progress: Progress, start: float, end: float) -> Progress:
 
 
 def analyze_meetings(
-    study: Study, files: Fingerprints, cache: Cache, jobs: int | None, progress: Progress
+    study: Study, files: Fingerprints, cache: Cache, workers: Workers, progress: Progress
 ) -> Analysis:
-    """Analyze every meeting on `jobs` cores. If none can be, raise their problems."""
+    """Analyze every meeting. If none can be, raise their problems."""
     entries = {m.name: meeting_entry(m, study.settings, files, cache) for m in study.meetings}
     outcomes: dict[str, MeetingResult | str | None] = {
         name: stored.load(entry) for name, entry in entries.items()
     }
     tasks = [
-        _Task(meeting, study.settings, cache, entries[meeting.name], _cost(meeting))
-        for meeting in study.meetings
-        if outcomes[meeting.name] is None
+        _Task(m, study.settings, cache, entries[m.name], _cost(m), bool(workers.cluster))
+        for m in study.meetings
+        if outcomes[m.name] is None
     ]
     tasks.sort(key=lambda task: -task.cost)
     seconds = {}
     report = _tally(tasks, progress)
-    for i, (outcome, taken) in run_all(_analyze, tasks, jobs or usable_cores(), report):
+    for i, (outcome, taken) in run_all(_analyze, tasks, workers, report):
         outcomes[tasks[i].meeting.name], seconds[tasks[i].meeting.name] = outcome, taken
     results = [outcome for outcome in outcomes.values() if isinstance(outcome, MeetingResult)]
     failures = {name: outcome for name, outcome in outcomes.items() if isinstance(outcome, str)}
@@ -101,6 +102,10 @@ def _analyze(task: _Task, threads: int, report: Report) -> tuple[MeetingResult |
         report(amount)
 
     job = Job(task.settings, task.cache, threads, lambda kind, time: spend(_COST[kind] * time))
+    if task.on_cluster:
+        from teamsignals.pipeline.cluster import done_by_others
+
+        job = replace(job, ahead=done_by_others)
     outcome: MeetingResult | str
     try:
         meeting, evidence = gather(task.meeting, job)

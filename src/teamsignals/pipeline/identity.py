@@ -48,7 +48,7 @@ def _meeting_key(meeting: Meeting, settings: Settings, files: Fingerprints) -> s
     measuring = settings.model_copy(update={"cohesion": Cohesion(codes=settings.cohesion.codes)})
     own = measuring.model_dump(exclude={"performance": True, "video": {"crops"}})
     detector = named_file(settings.video.detector)
-    return key_of(_code(), replace(meeting, sources=()), rows, own, detector)
+    return key_of(code_hash(), replace(meeting, sources=()), rows, own, detector)
 
 
 def named_file(path: str | None) -> str:
@@ -57,7 +57,7 @@ def named_file(path: str | None) -> str:
 
 
 @cache
-def _code() -> str:
+def code_hash() -> str:
     """A hash of the product itself. Tables are cheap to redo, so any change of code redoes them."""
     digest = hashlib.sha256()
     for file in sorted(Path(__file__).parents[1].rglob("*.*")):

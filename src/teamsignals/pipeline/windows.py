@@ -12,7 +12,7 @@ from teamsignals.core.study import Meeting, Study
 from teamsignals.pipeline.cache import Cache, is_sealed, sealing
 from teamsignals.pipeline.executor import Analysis, Progress
 from teamsignals.pipeline.job import Job
-from teamsignals.pipeline.workers import Report, run_all, usable_cores
+from teamsignals.pipeline.workers import Report, Workers, run_all
 
 
 class _Task(NamedTuple):
@@ -27,7 +27,7 @@ def features_by_window(
     analysis: Analysis,
     windows: Sequence[float],
     cache: Cache,
-    jobs: int | None,
+    workers: Workers,
     progress: Progress,
 ) -> dict[float, pd.DataFrame]:
     """The analyzed meetings' features at the study's own window, then at each of `windows`."""
@@ -49,8 +49,8 @@ def features_by_window(
                 missing[window] = path
         if missing:
             tasks[i] = _Task(meeting, study.settings, cache, missing)
-    places, cores = list(tasks), jobs or usable_cores()
-    finished = run_all(_measure, list(tasks.values()), cores, lambda amount: None)
+    places = list(tasks)
+    finished = run_all(_measure, list(tasks.values()), workers, lambda amount: None)
     for done, (task, tables) in enumerate(finished, 1):
         for window, table in tables.items():
             found[window][places[task]] = table

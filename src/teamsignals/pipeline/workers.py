@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import as_completed
 from concurrent.futures.process import BrokenProcessPool
 from math import ceil
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from teamsignals.core.errors import TeamSignalsError
 
@@ -31,14 +31,34 @@ def usable_cores() -> int:
     return int(loky.cpu_count())
 
 
+class Workers(NamedTuple):
+    """Where tasks run: on the `cores` of this machine, or at the address of a Dask `cluster`."""
+
+    cores: int
+    cluster: str | None = None
+
+
+def workers_of(jobs: int | None, cluster: str | None) -> Workers:
+    """What a command's options ask for."""
+    return Workers(jobs or usable_cores(), cluster)
+
+
 def run_all(
-    work: Callable[[Task, int, Report], Outcome], tasks: Sequence[Task], cores: int, report: Report
+    work: Callable[[Task, int, Report], Outcome],
+    tasks: Sequence[Task],
+    where: Workers,
+    report: Report,
 ) -> Iterator[tuple[int, Outcome]]:
     """The position and outcome of each task, as it finishes.
 
     `work` takes a task, the number of threads that it may use, and where to report progress.
     """
-    workers = min(cores, len(tasks))
+    if where.cluster and tasks:
+        from teamsignals.pipeline.cluster import run_on_cluster
+
+        yield from run_on_cluster(where.cluster, work, tasks, report)
+        return
+    cores, workers = where.cores, min(where.cores, len(tasks))
     if workers < 2:
         yield from ((i, work(task, cores, report)) for i, task in enumerate(tasks))
         return

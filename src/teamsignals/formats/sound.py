@@ -1,7 +1,6 @@
 """A recording's sound as blocks at 16 kHz, each sample where its timestamp puts it."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import zip_longest
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
@@ -10,26 +9,25 @@ import av
 import numpy as np
 from av.audio.frame import AudioFrame
 from av.audio.stream import AudioStream
-from av.container import InputContainer
 from numpy.typing import NDArray
 
-from teamsignals.core.limits import MOST_SECONDS
-from teamsignals.formats.media import open_media, time_zero
+from teamsignals.core.limits import MOST_SECONDS, SAMPLE_RATES
+from teamsignals.formats.media import open_media, probe, sound_streams
+from teamsignals.formats.packets import decoded, packets_of, seconds
+from teamsignals.formats.timeline import without_strays
 
 RATE = 16_000  # Hz
 
 # Containers round timestamps, so sound runs on unbroken until they disagree with it by this much.
 _JITTER = 0.02  # s
-# A timestamp that far back, or that far past the file's end, is damaged or was reset.
-_ABSURD = 2.0  # s
-_SHORTFALL = 0.5  # s; codecs pad less than this
+_RESET = 2.0  # s: a timestamp that far back was damaged or reset
 
 # Shape (channels, samples). Full scale is ±1, and NaN is where the file holds no sound.
 Waves: TypeAlias = NDArray[np.float32]
 
 
 class Block(NamedTuple):
-    """Sound from sample `first` of the file's time, which counts from `media.time_zero`."""
+    """Sound from sample `first`, counted from the file's first picture or sound."""
 
     first: int
     waves: Waves
@@ -51,7 +49,9 @@ class SoundBlocks:
 
     def feed(self, frame: AudioFrame, time: float | None) -> Iterator[Block]:
         """The blocks that `frame` completes. With no `time`, it follows on from the last."""
-        if time is None or time < self._due - _ABSURD:
+        if not SAMPLE_RATES[0] <= frame.sample_rate <= SAMPLE_RATES[1]:
+            return
+        if time is None or time < self._due - _RESET:
             time = self._due
         form = (frame.format.name, frame.layout.name, frame.sample_rate)
         if form != self._form or abs(time - self._due) > _JITTER:
@@ -94,7 +94,7 @@ def read_sound(path: Path, *, seconds: int = 10) -> Iterator[Block]:
     was cut off ends where it can no longer be read, and one without sound gives no blocks.
     """
     with open_media(path) as container:
-        streams = [(s.index, s.channels) for s in container.streams.audio if s.codec_context]
+        streams = [(s.index, s.channels) for s in sound_streams(container)]
     size = seconds * RATE
     # A reader to each stream keeps memory flat however the streams are interleaved.
     readers = [_stream_waves(path, index, size) for index, _ in streams]
@@ -119,39 +119,25 @@ def _padded(part: Waves | None, channels: int, length: int) -> Waves:
 
 
 def _stream_waves(path: Path, index: int, size: int) -> Iterator[Waves]:
+    timeline = probe(path).timeline
     with open_media(path) as container:
         stream = container.streams[index]
         assert isinstance(stream, AudioStream)
-        blocks, zero = SoundBlocks(stream, size), time_zero(container)
-        latest = (container.duration or MOST_SECONDS * av.time_base) / av.time_base + _ABSURD
-        for frame in _frames(container, stream):
-            time = None if frame.time is None or frame.time - zero > latest else frame.time - zero
-            yield from (block.waves for block in blocks.feed(frame, time))
+        timed = (
+            (None if frame.pts is None else seconds(frame.pts, stream) - timeline.zero, frame)
+            for frame in decoded(stream, packets_of(container, stream, timeline))
+        )
+        blocks = SoundBlocks(stream, size)
+        for time, frame in without_strays(timed, timeline.duration):
+            for block in blocks.feed(frame, time):
+                if block.first > MOST_SECONDS * RATE:  # a header may hide that there is more
+                    return
+                yield block.waves
         yield from (block.waves for block in blocks.finish())
 
 
-def _frames(container: InputContainer, stream: AudioStream) -> Iterator[AudioFrame]:
-    """Whatever can be decoded: a bad packet is passed over, and a bad container ends the sound."""
-    with suppress(av.FFmpegError):
-        for packet in container.demux(stream):
-            try:
-                yield from packet.decode()
-            except av.FFmpegError:
-                continue
-
-
 def is_cut_off(path: Path, seconds: float) -> bool:
-    """Whether an audio file says that it is longer than the `seconds` that could be read."""
-    with open_media(path) as container, path.open("rb") as file:
-        if container.format.name == "wav":
-            # The decoder takes a short WAV at its word. All ones is a size that was never set.
-            stated = int.from_bytes(file.read(8)[4:], "little")
-            return path.stat().st_size < stated < 2**32 - 1
-        # A bare stream's length is a guess from its bit rate, unless it has the encoder's header,
-        # which also gives it a start time.
-        if container.format.name in ("aac", "ac3", "amr", "mp3") and not container.start_time:
-            return False
-        stream = container.streams.audio[0]
-        if stream.duration and stream.time_base:  # a picture may outlast its sound
-            return float(stream.duration * stream.time_base) > seconds + _SHORTFALL
-        return (container.duration or 0) / av.time_base > seconds + _SHORTFALL
+    """Whether an audio file ends early."""
+    from teamsignals.formats.damage import damage_notes
+
+    return any("cut off" in note.text for note in damage_notes(path, seconds, "sound"))

@@ -1,27 +1,27 @@
 """Decoding a recording's picture: upright, in square pixels, and timed by its timestamps."""
 
-from collections.abc import Generator, Iterator, Sequence
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import chain, islice
+from functools import cache, cached_property
+from itertools import chain, dropwhile, islice, tee
 from pathlib import Path
 from typing import Any, TypeAlias
 
-import av
 import cv2
 import numpy as np
-from av.container import InputContainer
 from av.video.frame import VideoFrame
 from av.video.reformatter import ColorRange
 from av.video.stream import VideoStream
 from numpy.typing import NDArray
 
 from teamsignals.core.errors import InputError
-from teamsignals.formats.media import open_media, picture_stream, probe, time_zero, unreadable
+from teamsignals.formats.media import open_media, picture_stream, probe, unreadable
+from teamsignals.formats.packets import Packet, decoded, packets_of, seconds, shown
+from teamsignals.formats.timeline import Timeline, without_strays
 
 Pixels: TypeAlias = NDArray[Any]  # bytes: rows, columns and perhaps red, green and blue
-Packet: TypeAlias = "av.Packet[Any]"
+_Timed: TypeAlias = tuple[float | None, VideoFrame]  # with its time, if it states one
 
 _GREY_PIXELS = 960  # the longer side of the grey picture, at most
 _PLANAR = {f"yuv{j}{chroma}p" for j in ("", "j") for chroma in ("420", "422", "444")}
@@ -29,7 +29,8 @@ _RATE_PACKETS = 600  # whose spacing gives the frame rate; headers often state a
 _FIELD_RATE = 40.0  # Hz: an interlaced stream that is faster holds one field in a packet
 _GOLDEN = 0.618034  # its multiples spread evenly over 0 to 1 and never repeat
 _LONGEST_WALK = 1.5  # s that a sparse look decodes to reach a frame that is no keyframe
-_BT601 = np.array([[1, 0, 1.402], [1, -0.344136, -0.714136], [1, 1.772, 0]])  # Y, Cb, Cr to RGB
+# The shares of red and blue in brightness, by the colour space's number in ITU-T H.273.
+_BT601, _LUMA_SHARES = (0.299, 0.114), {1: (0.2126, 0.0722), 9: (0.2627, 0.0593)}
 
 
 @dataclass(frozen=True)
@@ -57,30 +58,42 @@ class Frame:
 
     def __init__(self, video: Video, stored: VideoFrame, time: float) -> None:
         self.video, self.time, self.key = video, time, stored.key_frame
-        if stored.format.name not in _PLANAR:
-            stored = stored.reformat(format="yuv420p", threads=1)
-        self._full = stored.color_range == ColorRange.JPEG or "j" in stored.format.name
-        self._planes = [
-            np.ndarray((p.height, p.width), np.uint8, memoryview(p), strides=(p.line_size, 1))
-            for p in stored.planes
-        ]
+        self._stored = stored
+        self._converted: tuple[list[Pixels], bool] | None = None
         self._grey: Pixels | None = None
+
+    def _planes(self) -> tuple[list[Pixels], bool]:
+        """Y, Cb and Cr in 8 bits, and whether they use the full range."""
+        if self._converted is None:
+            stored = self._stored
+            # An interlaced frame holds two moments, which comb whatever moves: one is kept.
+            rows = 2 if stored.interlaced_frame else 1
+            if (name := stored.format.name) not in _PLANAR:
+                stored = stored.reformat(format="yuv420p", threads=1)
+            planes = [
+                np.ndarray((p.height, p.width), np.uint8, memoryview(p), strides=(p.line_size, 1))
+                for p in stored.planes
+            ]
+            full = stored.color_range == ColorRange.JPEG or name.startswith("yuvj")
+            self._converted = [plane[::rows] for plane in planes], full
+        return self._converted
 
     @property
     def grey(self) -> Pixels:
         """The upright picture in grey levels from 0 to 255, at `video.grey_size`."""
         if self._grey is None:
             size = self.video.grey_size[:: -1 if self.video.turns % 2 else 1]
-            grey = shrink(self._planes[0], 2 * size[0] - 1, 2 * size[1] - 1)
+            (luma, _, _), full = self._planes()
+            grey = shrink(luma, 2 * size[0] - 1, 2 * size[1] - 1)
             if grey.shape[::-1] != size:
                 grey = cv2.resize(grey, size)
-            grey = relit(grey, *((1, 0) if self._full else (255 / 219, -16 * 255 / 219)))
+            grey = relit(grey, *((1, 0) if full else (255 / 219, -16 * 255 / 219)))
             self._grey = np.ascontiguousarray(np.rot90(grey, self.video.turns))
         return self._grey
 
     def thumbnail(self, width: int, height: int) -> Pixels:
         """A cheap sample of the brightness as stored, good only for comparing frames."""
-        return cv2.resize(self._planes[0], (width, height))
+        return cv2.resize(self._planes()[0][0], (width, height))
 
     def colour(self, region: Sequence[float], width: int, height: int) -> Pixels:
         """The part x, y, width, height of the upright picture as RGB; black beyond its edge."""
@@ -91,7 +104,8 @@ class Frame:
         shares /= [[self.video.width], [self.video.height]]
         for _ in range(self.video.turns):
             shares = np.array([[0, 0, 1] - shares[1], shares[0]])
-        black = (0 if self._full else 16, 128, 128)
+        stored, full = self._planes()
+        black = (0 if full else 16, 128, 128)
         planes = [
             cv2.warpAffine(
                 plane,
@@ -100,10 +114,18 @@ class Frame:
                 flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
                 borderValue=(level,),
             )
-            for plane, level in zip(self._planes, black, strict=True)
+            for plane, level in zip(stored, black, strict=True)
         ]
-        to_rgb = _BT601 if self._full else _BT601 * [255 / 219, 255 / 224, 255 / 224]
+        to_rgb = _to_rgb(self._stored.colorspace, full)
         return cv2.transform(cv2.merge(planes), np.column_stack([to_rgb, -to_rgb @ black]))
+
+
+@cache
+def _to_rgb(colour_space: int, full: bool) -> NDArray[np.float64]:
+    red, blue = _LUMA_SHARES.get(colour_space, _BT601)
+    y = np.array([red, 1 - red - blue, blue])
+    from_rgb = np.array([y, ([0, 0, 1] - y) / (2 - 2 * blue), ([1, 0, 0] - y) / (2 - 2 * red)])
+    return np.linalg.inv(from_rgb) * (1 if full else [255 / 219, 255 / 224, 255 / 224])
 
 
 def shrink(picture: Pixels, width: int, height: int) -> Pixels:
@@ -128,9 +150,12 @@ def open_video(path: Path) -> Video:
         stream = picture_stream(container)
         if stream is None:
             raise InputError(f"{path.name} holds sound but no picture; give it the kind audio.")
-        packets = list(islice(_packets(container, stream), _RATE_PACKETS))
-        stamps = [stamp for stamp in map(_stamp, packets) if stamp is not None]
-        first = next(_decoded(stream, iter(packets)), None) if stream.codec_context else None
+        if not stream.codec_context:
+            raise unreadable(path)
+        packets, again = tee(islice(packets_of(container, stream, media.timeline), _RATE_PACKETS))
+        first = next(decoded(stream, packets), None)
+        del packets  # or all of them would be kept for it
+        stamps = [stamp for stamp in map(shown, again) if stamp is not None]
         if first is None:
             raise unreadable(path)
         return describe(path, stream, first, stamps, media.duration)
@@ -155,37 +180,35 @@ def describe(
     return Video(path, width, height, rate, duration, turns)
 
 
-def read_frames(video: Video, start: float = 0.0) -> Generator[Frame, None, None]:
-    """Frames in order, from a keyframe at or before `start` for as far as they can be decoded."""
-    margin = 0.0
-    with ExitStack() as opened:
-        while True:
-            container = opened.enter_context(open_media(video.path))
+def read_frames(
+    video: Video, start: float = 0.0, *, keys: float = 0.0
+) -> Generator[Frame, None, None]:
+    """Frames in order, from a keyframe at or before `start` for as far as they can be decoded.
+
+    With `keys`, only keyframes are decoded, and only those at least that many seconds apart.
+    """
+    timeline, margin = probe(video.path).timeline, 0.0
+    while True:
+        with open_media(video.path) as container:
             stream = picture_stream(container)
             assert stream is not None
-            zero, packets = time_zero(container), _packets(container, stream)
-            if start - margin <= 0:
-                break
-            # MPEG streams have no index, so a seek may land anywhere near its target.
-            with suppress(av.FFmpegError):
-                container.seek(round((zero + start - margin) * av.time_base))
-                key = next((packet for packet in packets if packet.is_keyframe), None)
-                if key and (stamp := _stamp(key)) is not None and stamp - zero <= start:
-                    packets = chain([key], packets)
-                    break
-            opened.close()
-            margin = 2 * margin or 1.0
-        last = -np.inf
-        for stored in _decoded(stream, packets):
-            pts, late = stored.best_effort_timestamp, 0.0
-            if container.format.name == "avi":  # it stores only when a frame is decoded
-                pts, late = stored.dts, stream.codec_context.reorder_depth / video.rate
-            if pts is None or not stream.time_base:
-                time = max(last + 1 / video.rate, 0.0)
+            packets = packets_of(container, stream, timeline, start - margin)
+            if sought := start > margin:
+                packets = dropwhile(lambda packet: not packet.is_keyframe, packets)
+            if keys:
+                timed = _keyframes(stream, packets, video, timeline, keys)
             else:
-                time = float(pts * stream.time_base) - late - zero
-            if time > last:
-                yield Frame(video, stored, last := time)
+                timed = without_strays(_timed(stream, packets, video, timeline), timeline.duration)
+            first = list(islice(timed, 1))
+            # MPEG streams have no index, so a seek may land anywhere near its target.
+            if not sought or any(time is not None and time <= start for time, _ in first):
+                last = -np.inf
+                for stated, stored in chain(first, timed):
+                    time = max(last + 1 / video.rate, 0.0) if stated is None else stated
+                    if time > last:
+                        yield Frame(video, stored, last := time)
+                return
+        margin = 2 * margin or 1.0
 
 
 def sparse_frames(video: Video, count: int) -> Iterator[Frame]:
@@ -215,20 +238,27 @@ def sparse_frames(video: Video, count: int) -> Iterator[Frame]:
                 yield frame
 
 
-def _stamp(packet: Packet) -> float | None:
-    pts = packet.dts if packet.pts is None else packet.pts
-    return None if pts is None or not packet.time_base else float(pts * packet.time_base)
+def _timed(
+    stream: VideoStream, packets: Iterable[Packet], video: Video, timeline: Timeline
+) -> Iterator[_Timed]:
+    codec, unit = stream.codec_context, seconds(1, stream)
+    avi = stream.container.format.name == "avi"  # it stores only when a frame is decoded
+    for stored in decoded(stream, packets):
+        stamp = stored.dts if avi else stored.best_effort_timestamp
+        late = codec.reorder_depth / video.rate if avi else 0.0
+        yield None if stamp is None else stamp * unit - late - timeline.zero, stored
 
 
-def _packets(container: InputContainer, stream: VideoStream) -> Iterator[Packet]:
-    with suppress(av.FFmpegError):  # a damaged file ends here, and the caller says where
-        yield from (packet for packet in container.demux(stream) if packet.size)
-
-
-def _decoded(stream: VideoStream, packets: Iterator[Packet]) -> Iterator[VideoFrame]:
-    stream.codec_context.thread_count = 1  # threads over pieces of time cost less
-    for packet in chain(packets, [None]):
-        try:
-            yield from stream.codec_context.decode(packet)
-        except av.FFmpegError:
-            continue  # a damaged packet leaves a gap
+def _keyframes(
+    stream: VideoStream, packets: Iterator[Packet], video: Video, timeline: Timeline, apart: float
+) -> Iterator[_Timed]:
+    avi, due = stream.container.format.name == "avi", -np.inf
+    for packet in (packet for packet in packets if packet.is_keyframe):
+        stamp = seconds(packet.dts, stream) if avi else shown(packet)
+        if stamp is not None and due <= (time := stamp - timeline.zero) <= timeline.duration:
+            due = time + apart - 0.5 / video.rate
+            found: list[_Timed] = [(time, stored) for stored in decoded(stream, [packet])]
+            stream.codec_context.flush_buffers()
+            # A picture that is refreshed strip by strip is whole only some frames later.
+            yield from found or islice(_timed(stream, chain([packet], packets), video, timeline), 1)
+            stream.codec_context.flush_buffers()

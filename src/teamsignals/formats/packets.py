@@ -1,0 +1,147 @@
+"""The packets of an open recording: when they start and end, seeking, and decoding."""
+
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import chain, islice, pairwise
+from typing import Any, TypeAlias
+
+import av
+from av.audio.stream import AudioStream
+from av.container import InputContainer
+from av.stream import Discard, Stream
+
+from teamsignals.formats.timeline import SLACK, Stamp, Timeline, runs_on
+
+Packet: TypeAlias = "av.Packet[Any]"
+
+# Samples of silence that an encoder puts first, which only some containers tell the decoder of.
+_ENCODER_DELAY = {"aac": 1024, "mp3": 1105, "mp2": 481, "ac3": 256}
+_AC3_FRAME = 1536  # samples; the other decoders state theirs
+_FIRST_PACKETS = 500  # within which sound that starts with the file has begun
+_UNINDEXED = ("mpeg", "mpegts")  # whose length is the last timestamp less the first
+_STRIDE, _LEAST_STRIDES = 2**23, 64  # bytes (3 s of a camcorder) between checks, and their number
+_LEAST_BYTE_RATE = 2000  # bytes a second: a file with fewer is hardly as long as it says
+
+
+def time_zero(container: InputContainer, streams: Sequence[Stream]) -> float:
+    """The timestamp of the first picture or sound, in seconds. This reads the first packets."""
+    starts = {s.index: seconds(s.start_time, s) for s in streams if s.start_time is not None}
+    delayed = {
+        s.index: s
+        for s in streams
+        if isinstance(s, AudioStream) and s.codec_context.codec.canonical_name in _ENCODER_DELAY
+    }
+    firsts: dict[int, Packet] = {}
+    for packet in islice(demuxed(container, *streams), _FIRST_PACKETS if delayed else 0):
+        if sound := delayed.get(index := packet.stream_index):
+            first = firsts.setdefault(index, packet)
+            if first is packet:
+                continue
+            # By the second packet, as some muxers stretch the first to start at zero.
+            if not first.has_sidedata("skip_samples") and packet.pts is not None:
+                codec = sound.codec_context
+                ahead = _ENCODER_DELAY[codec.codec.canonical_name] - (
+                    codec.frame_size or _AC3_FRAME
+                )
+                starts[index] = seconds(packet.pts, sound) + ahead / sound.sample_rate
+            del delayed[index]
+            if not delayed:
+                break
+    return min(starts.values(), default=0.0)
+
+
+def stated_duration(container: InputContainer, zero: float) -> float | None:
+    """Seconds from `zero` to the end, if the header can be believed. This may seek."""
+    name, start = container.format.name, (container.start_time or 0) / av.time_base
+    stated, size = (container.duration or 0) / av.time_base, container.size or 0
+    # A bare stream's length is a guess from its bit rate, unless it has the encoder's header,
+    # which also gives it a start time.
+    guessed = name in ("aac", "amr", "mp3") and not start
+    if guessed or not 0 < stated * _LEAST_BYTE_RATE < size:
+        return None
+    if name in _UNINDEXED:
+        if not all(runs_on(b - a) for a, b in pairwise(_spot_checks(container, size))):
+            return None
+    elif start > SLACK:  # some count the length from the first timestamp, and some from 0
+        return None
+    return stated - max(zero - start, 0)
+
+
+def _spot_checks(container: InputContainer, size: int) -> Iterator[float]:
+    """Timestamps of one stream from all over an MPEG file, without reading it all."""
+    stream = (*container.streams.video, *container.streams.audio)[0]
+    for byte in range(0, size, max(min(_STRIDE, size // _LEAST_STRIDES), 1)):
+        container.seek(byte, unsupported_byte_offset=True)
+        yield from (stamp.decoded for stamp in islice(stamps(container, stream), 1))
+    yield from (stamp.decoded for stamp in stamps(container, stream))
+
+
+def seconds(stamp: int | None, stream: Stream) -> float:
+    """A timestamp of `stream` in seconds; zero if there is none."""
+    unit = stream.time_base
+    return stamp * unit.numerator / unit.denominator if stamp and unit else 0.0
+
+
+def shown(packet: Packet) -> float | None:
+    """When a packet is to be shown, as its timestamps have it."""
+    pts = packet.dts if packet.pts is None else packet.pts
+    return None if pts is None else seconds(pts, packet.stream)
+
+
+def demuxed(container: InputContainer, *streams: Stream) -> Iterator[Packet]:
+    """The packets of `streams`. A damaged file ends where it can no longer be read."""
+    with suppress(av.FFmpegError):
+        yield from (packet for packet in container.demux(*streams) if packet.size)
+
+
+def stamps(container: InputContainer, *streams: Stream) -> Iterator[Stamp]:
+    """Where and when each packet of `streams` is."""
+    units, bytes_ = {s.index: seconds(1, s) for s in streams}, dict[int, int]()
+    for packet in demuxed(container, *streams):
+        index, pts, dts = packet.stream_index, packet.pts, packet.dts
+        bytes_[index] = byte = packet.pos or bytes_.get(index, 0)
+        if (decoded := pts if dts is None else dts) is not None:
+            unit, late = units[index], decoded if pts is None else pts
+            yield Stamp(index, byte, decoded * unit, late * unit, (packet.duration or 0) * unit)
+
+
+def packets_of(
+    container: InputContainer, stream: Stream, timeline: Timeline, start: float = 0.0
+) -> Iterator[Packet]:
+    """One stream's packets from about `start` seconds on, with its timestamps joined up."""
+    for other in container.streams:  # so that sound is read without the picture's bytes
+        other.discard = Discard.default if other.index == stream.index else Discard.all
+    if start > 0:
+        with suppress(av.FFmpegError):
+            _seek(container, stream, timeline, start)
+    byte, unit = 0, seconds(1, stream)
+    for packet in demuxed(container, stream):
+        if stream.index in timeline.shifts:
+            byte = packet.pos or byte
+            shift = round(timeline.shift(stream.index, byte) / unit)
+            packet.pts = None if packet.pts is None else packet.pts + shift
+            packet.dts = None if packet.dts is None else packet.dts + shift
+        yield packet
+
+
+def _seek(container: InputContainer, stream: Stream, timeline: Timeline, time: float) -> None:
+    stamp = timeline.zero + time
+    if marks := timeline.landmarks:
+        _, mark = marks[max(bisect_right(marks, time, key=lambda mark: mark[0]) - 1, 0)]
+        if container.format.name in _UNINDEXED:
+            return container.seek(mark.byte, unsupported_byte_offset=True)
+        stamp = mark.decoded
+    return container.seek(round(stamp / seconds(1, stream)), stream=stream)
+
+
+def decoded(stream: Stream, packets: Iterable[Packet]) -> Iterator[Any]:
+    """The frames in `packets`. A damaged packet leaves a gap."""
+    codec: Any = stream.codec_context
+    if not codec.is_open:
+        codec.thread_count = 1  # threads over pieces of time cost less
+    for packet in chain(packets, [None]):
+        try:
+            yield from codec.decode(packet)
+        except av.FFmpegError:
+            continue

@@ -1,10 +1,13 @@
 import hashlib
+import shutil
 
 import pytest
 
-from teamsignals import TeamSignalsError
-from teamsignals.weights.pinned import ensure
+from teamsignals import TeamSignalsError, fetch_weights
+from teamsignals.core.files import models_folder
+from teamsignals.weights.pinned import Pinned
 
+FETCHED = models_folder()
 HASHES = {"model.bin": hashlib.sha256(b"weights").hexdigest()}
 
 
@@ -23,16 +26,28 @@ def offline(folder):
 
 
 def test_weights_are_fetched_once(models):
-    assert ensure("model", HASHES, serving(b"weights")) == models
-    assert (ensure("model", HASHES, offline) / "model.bin").read_bytes() == b"weights"
+    assert Pinned("model", HASHES, serving(b"weights")).path() == models / "model.bin"
+    assert Pinned("model", HASHES, offline).path().read_bytes() == b"weights"
 
 
 def test_a_download_that_fails_its_hash_is_discarded(models):
     with pytest.raises(TeamSignalsError, match="pinned hash"):
-        ensure("model", HASHES, serving(b"something else"))
+        Pinned("model", HASHES, serving(b"something else")).path()
     assert not (models / "model.bin").exists()
 
 
 def test_no_network_says_what_to_do():
     with pytest.raises(TeamSignalsError, match="teamsignals weights"):
-        ensure("model", HASHES, offline)
+        Pinned("model", HASHES, offline).path()
+
+
+def test_weights_are_taken_from_files_of_any_name_if_whole(models):
+    brought = shutil.copytree(FETCHED, models / "stick", ignore=shutil.ignore_patterns(".*"))
+    face = (brought / "face_landmark.tflite").rename(brought / "renamed")
+    content = face.read_bytes()
+    face.write_bytes(content[:-1])
+    with pytest.raises(TeamSignalsError, match=r"no whole face_landmark\.tflite"):
+        fetch_weights(brought)
+    face.write_bytes(content)
+    assert (fetch_weights(brought) / "face_landmark.tflite").read_bytes() == content
+    assert fetch_weights() == models  # with no connection, which would fail the test

@@ -104,9 +104,13 @@ def demo(
 
 
 @app.command()
-def weights() -> None:
+def weights(
+    source: Annotated[
+        Path | None, Option("--from", help="Copy them from this folder instead.", metavar="DIR")
+    ] = None,
+) -> None:
     """Download the models now, for work with no network later."""
-    say(teamsignals.fetch_weights())
+    say(teamsignals.fetch_weights(source))
 
 
 app.command()(forget)

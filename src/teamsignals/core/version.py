@@ -1,6 +1,8 @@
 """The product's version, and that of the folders it stores."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Written to run.json. Raise it, with a migration, when a results folder changes meaning.
 RESULTS_FORMAT = 1
+# Written to teamsignals.toml, where none means 1. Raise it likewise when a study's tables do.
+STUDY_FORMAT = 1

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 Record = TypeVar("Record", bound="DataclassInstance")
 
+_READING = 2  # raise it when files decode differently, which changes every step
 _WHOLE_BYTES = 32 * 2**20  # a larger file is sampled, and its time of change counts too
 _SAMPLES, _SAMPLE_BYTES = 64, 2**16
 _STALE_AFTER = 24 * 3600  # seconds; a younger entry may be in use by another run
@@ -85,7 +86,7 @@ class Cache:
         everything else that the result depends on.
         """
         version = record.VERSION  # type: ignore[attr-defined]
-        name = f"{record.__name__}-{key_of(version, key)}.npz"
+        name = f"{record.__name__}-{key_of(_READING, version, key)}.npz"
         entry = self.entry(fingerprint(source), name)
         # Absent, or damaged in any of the ways that a zip can be: the step is done again.
         with suppress(Exception), entry.open("rb") as file, np.load(file) as stored:

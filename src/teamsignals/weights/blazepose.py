@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from teamsignals.core.errors import TeamSignalsError
 from teamsignals.core.signal import JOINTS, FloatArray
-from teamsignals.weights.mediapipe_wheel import DETECTOR, FACES, LANDMARKS, MESH, model_folder
+from teamsignals.weights.mediapipe_wheel import DETECTOR, FACES, LANDMARKS, MESH, WEIGHTS
 
 FACE_PIXELS, MESH_PIXELS, DETECTOR_PIXELS, LANDMARK_PIXELS = 192, 192, 224, 256
 
@@ -31,11 +31,6 @@ class Landmarks(NamedTuple):
     presence: float
     joints: FloatArray  # (JOINTS, POSE_VALUES)
     body: FloatArray  # (2, 2): the hips, and a point on the circle round the whole body
-
-
-def fetch() -> None:
-    """Download the models unless they are here."""
-    model_folder()
 
 
 def faces(picture: NDArray[np.uint8], least_score: float) -> FloatArray:
@@ -145,7 +140,7 @@ def _load(name: str) -> tuple[Any, int, list[int]]:
 
 @cache
 def _content(name: str) -> bytes:
-    content = bytearray((model_folder() / name).read_bytes())
+    content = bytearray(WEIGHTS.path(name).read_bytes())
     if name == LANDMARKS:
         from ai_edge_litert.schema_py_generated import Model
 

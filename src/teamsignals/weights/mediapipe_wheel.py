@@ -1,9 +1,8 @@
 """The BlazePose and BlazeFace files, taken from the last mediapipe wheel that holds them."""
 
 from functools import partial
-from pathlib import Path
 
-from teamsignals.weights.pinned import ensure
+from teamsignals.weights.pinned import Pinned
 from teamsignals.weights.wheels import unpack
 
 DETECTOR, LANDMARKS = "pose_detection.tflite", "pose_landmark_full.tflite"
@@ -18,8 +17,4 @@ _HASHES = {
 # The same file on every machine: it is only unpacked, never installed.
 _WHEEL = "mediapipe-0.10.21-cp311-cp311-manylinux_2_28_x86_64.whl"
 _WHEEL_HASH = "05dc4a9e593655a79558d05d6227d31018c2537a4bd3362b51e230cf22aecfe3"
-
-
-def model_folder() -> Path:
-    """The folder that holds the files, fetched on first use."""
-    return ensure("pose models", _HASHES, partial(unpack, _WHEEL, _WHEEL_HASH, _HASHES))
+WEIGHTS = Pinned("pose models", _HASHES, partial(unpack, _WHEEL, _WHEEL_HASH, _HASHES))

@@ -3,46 +3,80 @@
 import os
 import shutil
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from filelock import FileLock
 
-from teamsignals.core.errors import TeamSignalsError
+from teamsignals.core.errors import InputError, TeamSignalsError
 from teamsignals.core.files import models_folder, sha256
 
 
-def ensure(name: str, hashes: Mapping[str, str], fetch: Callable[[Path], None]) -> Path:
-    """The folder that holds the files named in `hashes`, fetching them first if need be.
+@dataclass(frozen=True)
+class Pinned:
+    """The files of the model called `name` in messages, and their `hashes`.
 
-    `fetch` puts them in the empty folder that it is given. `name` says what they are in messages.
+    `fetch` puts them in the empty folder that it is given.
     """
-    folder = models_folder()
-    if not _wrong(folder, hashes):
-        return folder
-    folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder / ".lock"), TemporaryDirectory(dir=folder) as scratch:
-        if not _wrong(folder, hashes):
-            return folder
+
+    name: str
+    hashes: Mapping[str, str]
+    fetch: Callable[[Path], None]
+
+    def path(self, file: str | None = None) -> Path:
+        """Where one of the files is, or the only one. They are fetched first if need be."""
+        folder = models_folder()
+        if self._wrong(folder):
+            folder.mkdir(parents=True, exist_ok=True)
+            with FileLock(folder / ".lock"), TemporaryDirectory(dir=folder) as scratch:
+                if self._wrong(folder):  # unless another run has fetched them meanwhile
+                    self._install(Path(scratch), folder)
+        return folder / (file or next(iter(self.hashes)))
+
+    def taken_from(self, files: Mapping[str, Path], place: Path) -> "Pinned":
+        """The same, copied from `files` by hash, which are those in `place`."""
+
+        def copy(folder: Path) -> None:
+            for file, digest in self.hashes.items():
+                if digest not in files:
+                    raise InputError(
+                        f"{place} holds no whole {file}, of the {self.name}. Copy all of the "
+                        "folder that `teamsignals weights` prints on a machine with a network."
+                    )
+                shutil.copyfile(files[digest], folder / file)
+
+        return replace(self, fetch=copy)
+
+    def _install(self, scratch: Path, folder: Path) -> None:
         try:
-            fetch(Path(scratch))
+            self.fetch(scratch)
+        except InputError:
+            raise
         except Exception as error:  # each download library has its own family of errors
             raise TeamSignalsError(
-                f"The {name} could not be downloaded ({error}). Connect to the internet once, or "
-                f"run `teamsignals weights` on another machine and copy its files to {folder}."
+                f"The {self.name} could not be downloaded ({error}). Connect to the internet "
+                "once; or run `teamsignals weights` on another machine, bring the folder that it "
+                "prints, and run `teamsignals weights --from FOLDER`."
             ) from error
-        if wrong := _wrong(Path(scratch), hashes):
+        if wrong := self._wrong(scratch):
             raise TeamSignalsError(
                 f"The download of {wrong[0]} does not match its pinned hash, so it was discarded. "
                 "Try again; if it persists, a proxy may be altering downloads."
             )
-        for file in hashes:
-            (Path(scratch) / file).replace(folder / file)
-    return folder
+        for file in self.hashes:
+            (scratch / file).replace(folder / file)
+
+    def _wrong(self, folder: Path) -> list[str]:
+        return [
+            file
+            for file, digest in self.hashes.items()
+            if not (folder / file).is_file() or sha256(folder / file) != digest
+        ]
 
 
-def from_hub(name: str, repository: str, revision: str, source: str, file: str, sha: str) -> Path:
-    """The path of `file`, which is `source` in a repository on the Hugging Face Hub."""
+def on_hub(name: str, repository: str, revision: str, source: str, file: str, sha: str) -> Pinned:
+    """A model whose `file` is `source` in a repository on the Hugging Face Hub."""
 
     def download(folder: Path) -> None:
         os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
@@ -51,12 +85,4 @@ def from_hub(name: str, repository: str, revision: str, source: str, file: str, 
         got = hf_hub_download(repository, source, revision=revision, local_dir=folder, token=False)
         shutil.move(got, folder / file)
 
-    return ensure(name, {file: sha}, download) / file
-
-
-def _wrong(folder: Path, hashes: Mapping[str, str]) -> list[str]:
-    return [
-        file
-        for file, digest in hashes.items()
-        if not (folder / file).is_file() or sha256(folder / file) != digest
-    ]
+    return Pinned(name, {file: sha}, download)

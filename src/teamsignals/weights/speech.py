@@ -1,19 +1,19 @@
 """The speech model: pyannote's segmentation 3.0 (MIT), as exported to ONNX."""
 
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from teamsignals.core.signal import FloatArray
 from teamsignals.weights.onnx import runtime, session
-from teamsignals.weights.pinned import from_hub
+from teamsignals.weights.pinned import on_hub
 
 _REPOSITORY = "onnx-community/pyannote-segmentation-3.0"
 _REVISION = "733a93b6473d019a773298e08cefa686894b1854"
 _FILE = "pyannote-segmentation-3.0.onnx"
 _SHA256 = "057ee564753071c0b09b5b611648b50ac188d50846bff5f01e9f7bbf1591ea25"
+WEIGHTS = on_hub("speech model", _REPOSITORY, _REVISION, "onnx/model.onnx", _FILE, _SHA256)
 
 # In samples at 16 kHz, from the kernels and strides of the model's convolutions.
 _HOP, _FIELD = 270, 991
@@ -21,11 +21,6 @@ _HOP, _FIELD = 270, 991
 LOCAL_SPEAKERS = 3
 # Who speaks in each of the model's classes: nobody, one of the three, or two of them.
 _SPEAKING = np.array([[0, 0, 0], [1, 0, 0], [0, 1, 0], [0, 0, 1], [1, 1, 0], [1, 0, 1], [0, 1, 1]])
-
-
-def fetch() -> None:
-    """Download the model, unless it is already here."""
-    _path()
 
 
 def speech_probability(wave: FloatArray, at: FloatArray, *, threads: int = 1) -> FloatArray:
@@ -46,11 +41,7 @@ def _classes(wave: FloatArray, at: FloatArray, threads: int) -> FloatArray:
     return np.column_stack([np.interp(at, centres, own) for own in np.exp(log_classes[0].T)])
 
 
-def _path() -> Path:
-    return from_hub("speech model", _REPOSITORY, _REVISION, "onnx/model.onnx", _FILE, _SHA256)
-
-
 @cache
 def _session(threads: int) -> Any:
     library = runtime("Finding speech", "give who spoke when in a `turns` row")
-    return session(library, _path().read_bytes(), threads)
+    return session(library, WEIGHTS.path().read_bytes(), threads)

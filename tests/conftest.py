@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import connections
@@ -19,6 +20,18 @@ def data():
     if not folder.is_dir():
         pytest.skip(f"no real data in {folder}; set TEAMSIGNALS_TEST_DATA")
     return folder
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Headless Chromium."""
+    from playwright.sync_api import sync_playwright
+
+    names = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable", "chrome")
+    if (program := next(filter(None, map(shutil.which, names)), None)) is None:
+        pytest.skip("Chromium is not installed")
+    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=program) as it:
+        yield it
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -48,6 +49,18 @@ def model_files(
     }
 
 
+def is_model_of(kind: str, folder: Path) -> bool:
+    """Whether `folder` says that it holds such a model. `read_model` finds what else is wrong."""
+    home = _home(folder)
+    with suppress(ValueError, KeyError, TypeError):
+        return bool(home and json.loads((home / DESCRIPTION).read_bytes())["kind"] == kind)
+    return False
+
+
+def _home(folder: Path) -> Path | None:
+    return next((f for f in (folder, folder / FOLDER) if (f / DESCRIPTION).is_file()), None)
+
+
 def read_model(
     folder: Path,
     kind: str,
@@ -55,8 +68,7 @@ def read_model(
     assemble: Callable[[Description, Mapping[str, NDArray[Any]]], Model],
 ) -> Model:
     """The model in `folder`, which is a model's own or the results of `train`."""
-    home = next((f for f in (folder, folder / FOLDER) if (f / DESCRIPTION).is_file()), None)
-    if home is None:
+    if (home := _home(folder)) is None:
         raise InputError(
             f"{folder} holds no {DESCRIPTION}; give --model the folder that "
             f"`teamsignals {kind} train` wrote."

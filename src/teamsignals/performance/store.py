@@ -102,11 +102,20 @@ def store_streams(
     return stored
 
 
+def store_assembly(assembly: Assembly, plan: Plan, job: Job, file: Path) -> Stored:
+    """The streams of a meeting that has no recording to take pictures from, kept in `file`."""
+    _write(file, *_assembled(assembly, plan._replace(rgb=None, smiling=False), job))
+    return _stored(assembly.meeting, file, None)
+
+
 def _store(task: _Task, threads: int, report: Report) -> Stored:
     plan = task.plan
     file = task.entry.with_name(f"{key_of(task.entry.stem, plan[1:])}.streams")
     if not is_sealed(file):
-        _write(file, *_assembled(task, threads))
+        from teamsignals.pipeline.meeting import gather
+
+        job = Job(task.settings, task.cache, threads)
+        _write(file, *_assembled(Assembly(*gather(task.meeting, job), task.people), plan, job))
     about, arrays = _mapped(file)
     features = None
     if plan.rgb == "frozen" and "starts" in arrays:
@@ -118,28 +127,36 @@ def _store(task: _Task, threads: int, report: Report) -> Stored:
 
             clips = ClipStore(arrays["spans"], arrays["jpegs"])
             _write(features, {}, {"features": pool_features(clips, plan.network)})
+    return _stored(task.meeting, file, features)
+
+
+def _stored(meeting: Meeting, file: Path, features: Path | None) -> Stored:
+    about, arrays = _mapped(file)
     streams = {"skeletons": "skeletons", "pictures": "starts", "signals": "signals"}
     holds = tuple(stream for stream, array in streams.items() if array in arrays)
-    return Stored(task.meeting.name, task.meeting.team, file, features, holds, about["smiling"])
+    return Stored(meeting.name, meeting.team, file, features, holds, about["smiling"])
 
 
-def _assembled(task: _Task, threads: int) -> tuple[dict[str, object], dict[str, NDArray[Any]]]:
-    from teamsignals.pipeline.meeting import gather
-
-    plan, job = task.plan, Job(task.settings, task.cache, threads)
-    assembly = Assembly(*gather(task.meeting, job), task.people)
+def _assembled(
+    assembly: Assembly, plan: Plan, job: Job
+) -> tuple[dict[str, object], dict[str, NDArray[Any]]]:
     arrays = assembly.bodies() if plan.skeletons else {}
-    if np.isfinite(signals := assembly.signals(plan.channels, task.settings)).any():
+    if np.isfinite(signals := assembly.signals(plan.channels, job.settings)).any():
         arrays["signals"] = signals
     start, digest, smiling = assembly.first / VIDEO_RATE, hashlib.sha256(), nan
-    if task.meeting.of_kind("video") and (plan.rgb or plan.smiling):
+    if assembly.meeting.of_kind("video") and (plan.rgb or plan.smiling):
         from teamsignals.performance import pictures
 
         for name, array in (pictures.clips(assembly, job) if plan.rgb else {}).items():
             arrays[name] = array
             digest.update(np.ascontiguousarray(array).data)
         smiling = pictures.smiling(assembly, job) if plan.smiling else nan
-    about = {"people": task.people, "frames": assembly.frames, "start": start, "smiling": smiling}
+    about = {
+        "people": assembly.people,
+        "frames": assembly.frames,
+        "start": start,
+        "smiling": smiling,
+    }
     return about | {"pictures": digest.hexdigest()}, arrays
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from teamsignals.core.evidence import Evidence
 from teamsignals.core.settings import Settings
 from teamsignals.core.study import Meeting, Study
 from teamsignals.pipeline.cache import Cache, is_sealed, sealing
@@ -58,20 +59,26 @@ def features_by_window(
     return {window: pd.concat(tables, ignore_index=True) for window, tables in found.items()}
 
 
+def features_at(window: float, meeting: Meeting, evidence: Evidence, job: Job) -> pd.DataFrame:
+    """One meeting's features with windows of that many seconds."""
+    from teamsignals.pipeline.tabulate import tabulate
+
+    changes = {
+        "time": job.settings.time.model_copy(update={"window": window}),
+        "chance": job.settings.chance.model_copy(update={"surrogates": 0}),  # no feature's
+    }
+    windowed = replace(job, settings=job.settings.model_copy(update=changes))
+    return tabulate(meeting, evidence, windowed).tables.features
+
+
 def _measure(task: _Task, threads: int, report: Report) -> dict[float, pd.DataFrame]:
     from teamsignals.pipeline.meeting import gather
-    from teamsignals.pipeline.tabulate import tabulate
 
     job = Job(task.settings, task.cache, threads)
     meeting, evidence = gather(task.meeting, job)
     tables = {}
     for window, path in task.entries.items():
-        changes = {
-            "time": task.settings.time.model_copy(update={"window": window}),
-            "chance": task.settings.chance.model_copy(update={"surrogates": 0}),  # no feature's
-        }
-        windowed = replace(job, settings=task.settings.model_copy(update=changes))
-        tables[window] = tabulate(meeting, evidence, windowed).tables.features
+        tables[window] = features_at(window, meeting, evidence, job)
         with sealing(path) as partial:
             tables[window].to_feather(partial)
     return tables

@@ -2,6 +2,7 @@ import base64
 
 import pytest
 from planted_cohesion import evaluated, planted
+from planted_pages import MARKUP
 from small_study import write_study
 
 import teamsignals
@@ -9,7 +10,7 @@ from teamsignals.report.cohesion.evaluation import evaluation_files
 from teamsignals.report.cohesion.methods import summary
 from teamsignals.report.cohesion.reading import Outcome
 
-NAME = "<b>$心拍$"
+NAME = "<b id=planted>$心拍$"
 
 
 @pytest.mark.parametrize(
@@ -27,12 +28,12 @@ def test_the_summary_claims_what_the_test_shows(strength, permutations, claim):
 
 def test_the_evaluation_shows_its_figures_and_keeps_names_as_text(visit, tmp_path):
     found = evaluated(*planted(motion=0.5, **{NAME: 0.5}), keep_apart="meetings")
-    files = evaluation_files(found, [], {"m99": "It is empty."}, trained=False)
+    files = evaluation_files(found, [], {MARKUP: "It is empty."}, trained=False)
     (tmp_path / "report.html").write_bytes(files["report.html"])
     page = visit(tmp_path / "report.html", width=400)
     assert page.evaluate("[...document.images].map(i => i.naturalWidth > 0)") == [True] * 7
     assert base64.b64encode(files["figures/roc.svg"]) in files["report.html"]
-    assert "&lt;b&gt;$心拍$" in files["figures/roc.svg"].decode()
+    assert "&lt;b id=planted&gt;$心拍$" in files["figures/roc.svg"].decode()
     text = page.inner_text("main")
     for part in (f"{NAME}+motion", "do not hold for new teams", "It is empty."):
         assert part in text
@@ -40,8 +41,10 @@ def test_the_evaluation_shows_its_figures_and_keeps_names_as_text(visit, tmp_pat
 
 @pytest.mark.parametrize("command", [teamsignals.analyze, teamsignals.predict_cohesion])
 def test_the_built_in_score_is_named_a_proxy_and_credited(command, visit, tmp_path):
-    turns = write_study(tmp_path / "study") / "turns.csv"
-    text = visit(command(turns, out=tmp_path / "out", jobs=1).report).inner_text("main")
+    study = write_study(tmp_path / "study")
+    (study / "recordings.csv").write_text(f"meeting,kind,path\n{NAME},turns,turns.csv", "utf-8")
+    text = visit(command(study, out=tmp_path / "out", jobs=1).report).inner_text("body")
+    assert NAME in text
     for part in ("Supportive talk (a proxy for social cohesion)", "percentile", "CC BY 4.0"):
         assert part in text
     assert ("Turn-taking beside AMI's" in text) == (command is teamsignals.analyze)

@@ -4,43 +4,19 @@ import re
 from pathlib import Path
 from urllib.parse import unquote
 
-import cv2
 import numpy as np
 import pytest
-from planted_meetings import SETTINGS, analyzed, movement, talk
+from planted_meetings import analyzed, movement, talk
+from planted_pages import MARKUP, PHONE, files, view, written
 
 from teamsignals.core.errors import Note
-from teamsignals.core.evidence import View
 from teamsignals.core.intervals import UNKNOWN
-from teamsignals.core.study import Box
-from teamsignals.pipeline.trends import trends
-from teamsignals.report.pages import report_files
+from teamsignals.report.layout import environment
 from teamsignals.report.seats import contact_sheet
 
-MARKUP = "</script><u id=planted>\"'&amp;"
 AWKWARD = [MARKUP, "<b>Bo</b>", "%{x} {{7*7}} $a$", "007", "NA", "سارة", "Wolfe" * 30]
 TWELVE = AWKWARD + [f"P{i}" for i in range(5)]
 TRIO = ["Ada", "Bo", "Cy"]
-PHONE = 360  # px
-
-
-def view(people, name="room.mp4"):
-    jpeg = cv2.imencode(".jpg", np.full((90, 160, 3), 180, np.uint8))[1].tobytes()
-    seats = {person: Box(100 * i, 200, 90, 300) for i, person in enumerate(people)}
-    joints = [None] * 25
-    joints[11:13] = [(20.0, 300.0), (70.0, 300.0)]
-    return View(name, 4.0, jpeg, 1280, 720, seats, {people[0]: joints})
-
-
-def files(results, failures=None, name="study"):
-    return dict(report_files(name, results, failures or {}, trends(results), SETTINGS))
-
-
-def written(folder, contents):
-    for path, data in contents.items():
-        (folder / path).parent.mkdir(exist_ok=True)
-        (folder / path).write_bytes(data)
-    return folder / "report.html"
 
 
 def sections(page):
@@ -143,8 +119,17 @@ def test_every_page_draws_on_a_phone_and_keeps_users_text_as_text(contents, fold
     for path in contents:
         if path.endswith(".html"):
             page = visit(folder / path, PHONE)
-            assert page.locator("#planted").count() == 0
             assert MARKUP in page.inner_text("nav, h1" if "/" in path else "#failures")
+
+
+def test_every_kind_of_page_has_the_content_policy_and_escapes_all_it_is_given():
+    templates = environment()
+    sources = {n: templates.loader.get_source(templates, n)[0] for n in templates.list_templates()}
+    base = sources.pop("base.html")
+    assert "default-src 'none'" in base
+    assert re.findall(r"(\w+) \| safe", base) == ["inline_script"]
+    for source in sources.values():
+        assert not re.search(r"<html|\| *safe|autoescape|innerHTML|insertAdjacent|https?:", source)
 
 
 def test_figures_show_names_to_the_letter(contents, folder, visit):

@@ -4,7 +4,7 @@ from talk_studies import SETTINGS, talk_study
 
 import teamsignals
 
-PEOPLE = ("<i>Ann</i>", "Cy & Di", "$Bob$")
+PEOPLE = ("<i id=planted>Ann</i>", "Cy & Di", "$Bob$")
 
 
 @pytest.fixture(scope="module")

@@ -1,13 +1,16 @@
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 from planted_meetings import SETTINGS, analyzed, movement, talk
+from planted_pages import with_rows
 
 from teamsignals.core.intervals import UNKNOWN
 from teamsignals.core.settings import Settings
+from teamsignals.core.study import Box, Source
 from teamsignals.report.reading import Reading
-from teamsignals.report.wording import findings, omissions
+from teamsignals.report.wording import findings, omissions, stays
 from teamsignals.report.writing import duration, number, percent, told_apart
 
 PEOPLE = ["Ada", "Bo", "Cy"]
@@ -81,6 +84,40 @@ def test_voices_without_seats_are_not_counted_as_more_people():
     assert (reading.size, reading.observed["motion"]) == (2, 1)
     assert "This covers" not in summary(result)
     assert "Voices and seats" in [note.subject for note in omissions(reading, SETTINGS)]
+
+
+def test_speech_of_no_known_speaker_is_told_and_kept_out_of_the_shares():
+    turns = talk([*PEOPLE, UNKNOWN], 300)
+    share = np.diff(turns.spans(UNKNOWN)).sum() / (turns.table.end - turns.table.start).sum()
+    text = summary(analyzed(300, turns=turns))
+    assert f"For {share:.0%} of the speech the speaker is not known" in text
+    assert "equal shares would be 33%" in text
+
+
+def test_a_found_voice_that_has_no_seat_is_no_further_person():
+    signals, voices = {"motion": movement(["P1", "P2"], 30)}, ["P1", "Voice 2"]
+    rows = (
+        Source("audio", Path("a.wav"), v, select={"voice": str(i)}) for i, v in enumerate(voices, 1)
+    )
+    result = with_rows(analyzed(30, signals=signals, turns=talk(voices, 30)), *rows)
+    assert Reading(result).size == 2
+    assert "told apart in a shared microphone" in summary(result)
+    assert "No seat is known for Voice 2," in omissions(Reading(result), SETTINGS)[-1].text
+
+
+def test_stays_are_told_for_those_who_moved_or_came_late():
+    here, there, path = Box(0, 0, 9, 9), Box(9, 0, 9, 9), Path("a.mp4")
+    result = with_rows(
+        analyzed(300, signals={"motion": movement(PEOPLE, 300)}),
+        Source("video", path, "Ada", box=here, end=60),
+        Source("video", path, "Ada", box=there, start=70),
+        Source("video", path, "Bo", box=here, start=90),
+        Source("video", path, "Cy", box=Box(20, 0, 9, 9)),
+    )
+    assert stays(Reading(result)) == {
+        "Ada": "In 2 places: 0:00 to 1:00 and 1:10 to 5:00.",
+        "Bo": "In view: 1:30 to 5:00.",
+    }
 
 
 def test_rounding_does_not_turn_some_into_none_or_all():

@@ -17,7 +17,7 @@ from teamsignals.report.layout import render
 from teamsignals.report.pages import REPORT, link
 from teamsignals.report.reading import Reading, Row, rows
 from teamsignals.report.wording import Finding
-from teamsignals.report.writing import amount, counted, day, duration, shortened
+from teamsignals.report.writing import SHARE, counted, day, duration, number, percent, shortened
 
 _MOST_MEETINGS = 5  # columns that fit across a sheet
 _LEAST_SEGMENTS = 3  # fewer show no course
@@ -108,14 +108,14 @@ def _talk(reading: Reading, measure: str) -> float:
 
 
 def _written(measure: str, value: float) -> str:
-    return amount(value, turn_terms.TEAM[measure].unit)
+    return percent(value) if turn_terms.TEAM[measure].unit == SHARE else number(value, 1)
 
 
 def _findings(reading: Reading) -> list[Finding]:
     found = []
     claim = wording.sharing(reading.talk("evenness"))
     if claim and len(reading.shares) >= _LEAST_FOR_EVENNESS:
-        detail = "Roles and tasks shape this, and even is not always better."
+        detail = "Roles and tasks shape this, and equal shares are not always better."
         found.append(Finding("Talk", claim, " ".join([detail, *wording.talk_limits(reading)])))
     elif any(isfinite(_talk(reading, name)) for name in _TALK):
         why = "Between two people, that would give away each one's share."

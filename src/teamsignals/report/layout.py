@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 SCRIPT = "scripts/figures.js"
 
-_OUR_SCRIPTS = ("draw.js", "player.js", "corrections.js", "editor.js")
+_OUR_SCRIPTS = ("draw.js", "page.js", "player.js", "corrections.js", "boxes.js", "editor.js")
 _NEIGHBOURS = "'self' file:"  # browsers differ on whether a neighbouring file is 'self'
 
 
@@ -47,7 +47,8 @@ def shared_files() -> Iterator[tuple[str, bytes]]:
 
 
 @cache
-def _environment() -> Environment:
+def environment() -> Environment:
+    """The templates and their filters. All text is escaped."""
     environment = Environment(
         loader=PackageLoader("teamsignals.report"),
         autoescape=True,
@@ -62,6 +63,11 @@ def _environment() -> Environment:
     environment.globals.update(version=__version__, quote=quote, trail=[])
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     return environment
+
+
+def script_hash(script: str) -> str:
+    """How a content policy names an inline script."""
+    return f"'sha256-{base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()}'"
 
 
 def render(
@@ -81,12 +87,11 @@ def render(
     apart = recordings is not None and (root is not None or recordings.spells_out_paths)
     if figures and root is None:
         inline = _script()
-        digest = base64.b64encode(hashlib.sha256(inline.encode()).digest()).decode()
-        allowed.append(f"'sha256-{digest}'")
+        allowed.append(script_hash(inline))
     if apart or (figures and root is not None):
         allowed.append(_NEIGHBOURS)
     return (
-        _environment()
+        environment()
         .get_template(template)
         .render(
             root=root,

@@ -6,7 +6,7 @@ import numpy as np
 
 from teamsignals.core.intervals import UNKNOWN, complement, intersect
 from teamsignals.core.results import MeetingResult
-from teamsignals.core.signal import runs
+from teamsignals.core.signal import FloatArray, runs
 from teamsignals.core.text import natural_order
 from teamsignals.report.colours import INK, MUTED
 from teamsignals.report.figures import (
@@ -67,6 +67,11 @@ def curves(result: MeetingResult, signal: str, colours: Mapping[str, str]) -> Sp
     return lanes(strips, timeline, height, y, result.units.get(signal) or "the file's own unit")
 
 
+def chance_reach(value: FloatArray, chance: FloatArray, z: FloatArray) -> FloatArray:
+    """How far the band of chance reaches to either side."""
+    return _CHANCE_SDS * (value - chance) / np.where(z == 0, np.nan, z)
+
+
 def synchrony(result: MeetingResult, segments: Sequence[Row]) -> Spec | None:
     """The team's synchrony in each segment, over the range that chance gives."""
     cells = np.array([(s.start, s.end, s.value, s.chance, s.z) for s in segments]).reshape(-1, 5)
@@ -76,7 +81,7 @@ def synchrony(result: MeetingResult, segments: Sequence[Row]) -> Spec | None:
     tested = np.isfinite(value - chance)
     if tested.sum() < 2:
         return None
-    reach = _CHANCE_SDS * (value - chance) / np.where(z == 0, np.nan, z)
+    reach = chance_reach(value, chance, z)
     wide = np.isfinite(reach)
     team = line((start + end) / 2, np.where(tested, value, np.nan), INK, width=1.8)
     traces = [

@@ -60,14 +60,15 @@ class Corrections {
     return added[0];
   }
 
-  // What a person's other rows are now called. A seat that is given someone else's name was that
-  // person's all along, so the microphone and badge of its former owner stay theirs.
+  // What a person's other rows are now called. A named seat that is given someone else's name was
+  // that person's all along, so the microphone and badge of its former owner stay theirs.
   carried(was) {
     const voice = this.voices.find((voice) => voice.was === was && voice.seat === null && voice.name !== null);
     const seat = this.seats.find((seat) => seat.was === was);
     const name = seat?.name ?? voice?.name ?? was;
     const others = Object.values(this.meeting.named).filter((other) => other !== was);
-    return others.map(nameKey).includes(nameKey(name)) ? was : name;
+    const nameless = /^P\d+$/.test(was);
+    return !nameless && others.map(nameKey).includes(nameKey(name)) ? was : name;
   }
   voiceName(voice) {
     return voice.seat === null ? voice.name ?? this.carried(voice.was) : this.seats[voice.seat].name;

@@ -1,23 +1,6 @@
 // The seat editor: draws a meeting's corrections, takes the user's, and saves recordings.csv.
 
-// An element with properties and children. Text is only ever appended, so it stays text.
-function make(tag, properties, ...children) {
-  const element = Object.assign(document.createElement(tag), properties);
-  element.append(...children.filter(Boolean));
-  return element;
-}
-
-// Fills an element anew, and leaves the keyboard on the control that had it.
-function refill(element, children) {
-  const { id } = element.contains(document.activeElement) ? document.activeElement : {};
-  element.replaceChildren(...children);
-  if (id) document.getElementById(id)?.focus({ preventScroll: true });
-}
-
 class Editor {
-  static LEAST = 16; // pixels a side, twice the least that a seat may have
-  static STEPS = 200; // presses of an arrow key across the picture
-
   constructor(element, meetings) {
     this.part = (name) => part(element, name);
     this.table = tableRows();
@@ -130,18 +113,19 @@ class Editor {
     if (!camera) return;
     const held = stay ? this.viewOf(stay) : camera.views[0];
     const view = held ?? camera.views[0];
-    const time = held?.time ?? ((stay.from ?? player.start) + (stay.to ?? player.end)) / 2;
+    const file = player.files.find((file) => camera.rows.includes(file.row) && file.shows);
+    const [first, last] = file ? [file.offset, file.end] : [player.start, player.end];
+    const time = held?.time ?? (Math.max(stay.from ?? first, first) + Math.min(stay.to ?? last, last)) / 2;
     const picture = view.picture ?? document.querySelector(`[data-view="${view.number}"]`).href.baseVal;
     if (this.part("still").getAttribute("src") !== picture) this.part("still").src = picture;
     // A stay that no stored frame shows is drawn over the recording itself, where that plays.
     const film = this.part("film");
-    const file = player.files.find((file) => camera.rows.includes(file.row) && file.shows && file.holds(time));
-    film.hidden = Boolean(held) || !file;
+    film.hidden = Boolean(held) || !file?.holds(time);
     if (!film.hidden) {
       if (film.src !== file.media.src) film.src = file.media.src;
       film.currentTime = file.toFile(time);
     }
-    this.part("moment").textContent = `${camera.name} at ${clockTime(film.hidden ? view.time : time)}${held || file ? "" : ", which is outside this box's time"}`;
+    this.part("moment").textContent = `${camera.name} at ${clockTime(film.hidden ? view.time : time)}${held || !film.hidden ? "" : ", which is outside this box's time"}`;
     this.part("camera").value = this.camera;
     this.part("picture").style.cssText = `aspect-ratio:${camera.width}/${camera.height};max-width:${(32 * camera.width) / camera.height}rem`;
     const shown = own.kept.filter((other) => other.camera === this.camera && (other === stay || atOnce(other, { from: time, to: time + 1e-6 })));
@@ -150,65 +134,26 @@ class Editor {
   }
 
   box(stay, camera) {
-    const label = `${stay.seat + 1} ${this.own.seats[stay.seat].name}`;
-    const corners = ["nw", "ne", "sw", "se"].map((corner) => make("i", { className: corner }));
+    const label = `${stay.seat + 1} · ${this.own.seats[stay.seat].name}`;
     const id = `box-${this.own.stays.indexOf(stay)}`;
-    const box = make("div", { id, className: "box", tabIndex: 0, role: "application", ariaLabel: `Box of seat ${label}` }, make("bdi", {}, label), ...corners);
-    const place = () => {
-      const [x, y, width, height] = stay.box.map((pixels, i) => (100 * pixels) / (i % 2 ? camera.height : camera.width));
-      box.style.cssText = `--colour:${this.colour(stay.seat)};left:${x}%;top:${y}%;width:${width}%;height:${height}%`;
-    };
-    const shift = (from, corner, right, down) => {
-      this.own.change(stay, { box: Editor.shifted(from, corner, right, down, camera) });
-      place();
-      this.drawFields();
-    };
-    const settle = () => {
-      this.own.keep();
-      this.drawStatus();
-    };
-    box.onfocus = () => {
-      this.stay = stay;
-      this.drawFields();
-    };
-    box.onpointerdown = (down) => {
-      const [from, scale] = [stay.box, camera.width / this.part("picture").clientWidth];
-      const corner = corners.includes(down.target) ? down.target.className : "";
-      box.setPointerCapture(down.pointerId);
-      box.focus({ preventScroll: true });
-      box.onpointermove = (now) => shift(from, corner, (now.clientX - down.clientX) * scale, (now.clientY - down.clientY) * scale);
-    };
-    box.onlostpointercapture = () => {
-      box.onpointermove = null;
-      settle();
-    };
-    box.onkeydown = (event) => {
-      const way = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] }[event.key];
-      if (way) {
-        shift(stay.box, event.shiftKey ? "se" : "", ...way.map((sign) => sign * Math.ceil(camera.width / Editor.STEPS)));
-        settle();
-      } else if (["Delete", "Backspace"].includes(event.key)) {
+    return movableBox({ id, label, colour: this.colour(stay.seat), pixels: stay.box }, camera, {
+      chosen: () => {
+        this.stay = stay;
+        this.drawFields();
+      },
+      moved: (box) => {
+        this.own.change(stay, { box });
+        this.drawFields();
+      },
+      settled: () => {
+        this.own.keep();
+        this.drawStatus();
+      },
+      deleted: () => {
         this.remove(this.own.twins(stay), true);
         this.part("drop").focus();
-      } else return;
-      event.preventDefault();
-    };
-    place();
-    return box;
-  }
-
-  // A box after one corner, or with none the whole of it, has moved. It stays inside the picture.
-  static shifted([x, y, width, height], corner, right, down, picture) {
-    const within = (value, least, most) => Math.round(Math.min(Math.max(value, least), most));
-    const along = (start, size, step, limit, first) => {
-      if (!corner) return [within(start + step, 0, limit - size), size];
-      if (!first) return [start, within(size + step, Editor.LEAST, limit - start)];
-      const edge = within(start + step, 0, start + size - Editor.LEAST);
-      return [edge, start + size - edge];
-    };
-    [x, width] = along(x, width, right, picture.width, corner.includes("w"));
-    [y, height] = along(y, height, down, picture.height, corner.includes("n"));
-    return [x, y, width, height];
+      },
+    });
   }
 
   drawFields() {
@@ -236,13 +181,13 @@ class Editor {
     } else if (value !== "") {
       const step = value - stay.box[side];
       const way = side % 2 ? [0, step] : [step, 0];
-      this.own.change(stay, { box: Editor.shifted(stay.box, side > 1 ? "se" : "", ...way, camera) });
+      this.own.change(stay, { box: shifted(stay.box, side > 1 ? "se" : "", ...way, camera) });
     }
     this.update();
   }
 
   seatOptions(wanted) {
-    return this.own.seats.flatMap(({ name }, place) => (wanted(place) ? [new Option(`${place + 1}  ${name}`, place)] : []));
+    return this.own.seats.flatMap(({ name }, place) => (wanted(place) ? [new Option(`${place + 1} · ${name}`, place)] : []));
   }
 
   drawVoices() {
@@ -280,8 +225,8 @@ class Editor {
     this.part("save").disabled = problems.length > 0;
     this.part("discard").disabled = !this.own.changed;
     this.part("saved").hidden = true;
-    const where = this.all.length > 1 ? ` in ${changed.length} of ${this.all.length} meetings` : "";
-    this.part("status").textContent = changed.length ? `Changes${where}` : "No changes";
+    const where = this.all.length > 1 ? `${changed.length} of ${this.all.length} meetings changed` : "Changed";
+    this.part("status").textContent = changed.length ? `${where}, and kept in this browser` : "No changes";
     this.all.forEach((own, place) => {
       const option = this.part("meeting")?.options[place];
       if (option) option.text = own.meeting.name + (own.changed ? " (changed)" : "");

@@ -1,33 +1,15 @@
 // Plays a meeting's recordings on the meeting's clock, and ties the page's timelines to it.
 
-const part = (within, name) => within.querySelector(`[data-part="${name}"]`);
-const pageData = (id) => JSON.parse(document.getElementById(id)?.textContent ?? "null");
-// recordings.csv, from the page or from a script beside it. A page that was passed on may lack it.
-const recordings = window.recordings ?? pageData("table");
-
-function clockTime(seconds) {
-  const whole = Math.floor(Math.max(seconds, 0) + 1e-3);
-  return new Date(whole * 1000).toISOString().slice(11, 19).replace(/^0(0:0?)?/, "");
-}
-
-// The address of the file in a row of recordings.csv, whose paths start at the report's folder.
-function fileAddress(row) {
-  const cell = recordings.rows[row][recordings.header.indexOf("path")];
-  const path = cell.replace(new RegExp(`^'(?=${recordings.formula})`), "");
-  const address = path.split("/").map(encodeURIComponent).join("/");
-  if (/^[a-z]:\//i.test(path)) return `file:///${address.replace("%3A", ":")}`;
-  return document.body.dataset.root + address;
-}
-
 // One file, with times on the meeting's clock.
 class Recording {
   constructor(file, changed) {
     Object.assign(this, file, { scale: 1 + file.drift * 1e-6, changed });
-    const media = (this.media = document.createElement(file.video ? "video" : "audio"));
-    Object.assign(media, { preload: "metadata", playsInline: true, hidden: true });
+    const media = (this.media = make(file.video ? "video" : "audio", { preload: "metadata", playsInline: true, hidden: true }));
     media.onerror = () => this.become("failed");
-    media.onloadedmetadata = () => {
-      // A file whose timestamps start after zero opens at its first one, which is our zero.
+    // A seek to 0 lands on the file's first timestamp, which may be later, and is our zero.
+    media.onloadedmetadata = () => (media.currentTime = 0);
+    media.onseeked = () => {
+      if (this.state !== "loading") return;
       this.zero = media.currentTime;
       this.become("ready");
     };
@@ -64,8 +46,8 @@ class Player {
       this.seek(this.wanted.holds(this.time) ? this.time : this.wanted.offset);
     };
     part(element, "close").onclick = () => {
-      this.pause();
       element.classList.remove("used");
+      this.pause();
     };
     // Once used, it floats in a corner while its place is out of sight.
     new IntersectionObserver((seen) => {
@@ -218,12 +200,12 @@ function tieTimelines(player) {
   player.onTime = () => {
     for (const plot of plots.filter(scale)) {
       if (!cursors.has(plot)) {
-        cursors.set(plot, plot.appendChild(Object.assign(document.createElement("i"), { className: "cursor" })));
+        cursors.set(plot, plot.appendChild(make("i", { className: "cursor" })));
         plot.on("plotly_relayout", player.onTime);
       }
       const { first, last, margin, perSecond } = scale(plot);
       const cursor = cursors.get(plot);
-      cursor.hidden = !player.ready || player.time < first || player.time > last;
+      cursor.hidden = !player.element.matches(".used") || player.time < first || player.time > last;
       cursor.style.inset = `${margin.t}px auto ${margin.b}px ${margin.l + (player.time - first) * perSecond}px`;
     }
   };

@@ -142,7 +142,7 @@ class _Reader:
 
     def _found(self, frame: Frame) -> _Face | None:
         head = seated_face(frame, self._seat, self._hidden)
-        return head and self._framed(frame, Square(*head.at, FACE_SQUARE * head.size))
+        return head and self._framed(frame, Square(head.at[0], head.at[1], FACE_SQUARE * head.size))
 
     def _framed(self, frame: Frame, square: Square) -> _Face | None:
         pixels, (x, y, side) = blazepose.MESH_PIXELS, square

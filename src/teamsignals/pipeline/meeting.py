@@ -1,40 +1,82 @@
 """A meeting's plan: settle its clocks, read every source, and keep the time and people meant."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from importlib import import_module
 
 from teamsignals.core.errors import InputError, Note, listing
 from teamsignals.core.evidence import Evidence
-from teamsignals.core.intervals import Spans, complement, intersect, joined, union
+from teamsignals.core.intervals import Intervals, Spans, complement, intersect, joined, union
 from teamsignals.core.limits import MOST_PEOPLE
-from teamsignals.core.study import Kind, Meeting
+from teamsignals.core.study import Meeting
 from teamsignals.core.text import clock_time
 from teamsignals.pipeline import clocks
 from teamsignals.pipeline.job import Job
 from teamsignals.pipeline.names import named_in, stray_names
+from teamsignals.pipeline.overruns import overruns
 from teamsignals.pipeline.trimming import Kept, trim
-
-# The module that gathers each kind. One is imported only if needed, as some take a second to load.
-GATHERERS: dict[str, tuple[Kind, ...]] = {
-    "annotations": ("turns", "events", "codes"),
-    "sensors": ("acceleration", "series"),
-    "video": ("video", "pose"),
-    "sound": ("audio", "video"),
-}
+from teamsignals.pipeline.voice_rows import microphone_rows
 
 
 def gather(meeting: Meeting, job: Job) -> tuple[Meeting, Evidence]:
     """The meeting with its rows as resolved, and all that its recordings show."""
     meeting, notes = clocks.resolve(meeting, job)
+    # A gatherer is imported only if needed, as some take a second to load.
     parts: dict[str, Evidence] = {}
-    for name, kinds in GATHERERS.items():
-        if meeting.of_kind(*kinds):
-            given = parts.get("annotations", Evidence()).turns
-            gatherer = import_module(f"teamsignals.pipeline.{name}").gather
-            parts[name] = gatherer(meeting, job, *([given] if name == "sound" else []))
-            meeting = meeting.having_met(named_in(parts[name]))
+    if meeting.of_kind("turns", "events", "codes"):
+        from teamsignals.pipeline import annotations
+
+        parts["annotations"] = annotations.gather(meeting, job)
+    if meeting.of_kind("acceleration", "series"):
+        from teamsignals.pipeline import sensors
+
+        parts["sensors"] = sensors.gather(_having_met(meeting, parts), job)
+    if meeting.of_kind("audio", "video"):
+        from teamsignals.pipeline.linking import link_notes, links, wants_mouths, with_links
+
+        mouths = wants_mouths(_having_met(meeting, parts), _given(parts))
+        _media(meeting, job, parts, mouths=mouths)
+        quiet = replace(job, advance=lambda kind, seconds: None)
+        if found := links(_having_met(meeting, parts), parts, quiet):
+            # Once more from the cache, which gives just what the corrected rows will give.
+            parts = {name: part for name, part in parts.items() if name not in ("video", "sound")}
+            _media(with_links(meeting, found), quiet, parts, mouths=mouths)
+        notes += link_notes(parts, found)
+    else:
+        _media(meeting, job, parts, mouths=False)
+    return merge(meeting, parts, notes)
+
+
+def _media(meeting: Meeting, job: Job, parts: dict[str, Evidence], *, mouths: bool) -> None:
+    """Add the parts "video" and "sound"."""
+    if meeting.of_kind("video", "pose"):
+        from teamsignals.pipeline import video
+
+        parts["video"] = video.gather(_having_met(meeting, parts), job, mouths=mouths)
+    if meeting.of_kind("audio", "video"):
+        from teamsignals.pipeline import sound
+        from teamsignals.pipeline.linking import hinter
+
+        parts["sound"] = sound.gather(
+            _having_met(meeting, parts), job, _given(parts), hinter(parts)
+        )
+
+
+def _having_met(meeting: Meeting, parts: Mapping[str, Evidence]) -> Meeting:
+    return meeting.having_met(person for part in parts.values() for person in named_in(part))
+
+
+def _given(parts: Mapping[str, Evidence]) -> Intervals | None:
+    return parts.get("annotations", Evidence()).turns
+
+
+def merge(
+    meeting: Meeting, parts: Mapping[str, Evidence], notes: Iterable[Note] = ()
+) -> tuple[Meeting, Evidence]:
+    """The gatherers' `parts` as one, with only the time and people meant. It reads no file."""
+    meeting, notes = _having_met(meeting, parts), list(notes)
     span = _span(meeting, parts)
+    _, recorded = _span(replace(meeting, start=None, end=None), parts)
+    notes += overruns(meeting, parts.get("annotations", Evidence()), recorded)
     notes += [Note("Names", text, urgent=True) for text in stray_names(meeting, parts.values())]
     for name, part in parts.items():
         trim(part, _kept(meeting, span, parts, name))
@@ -68,7 +110,7 @@ def _merged(meeting: Meeting, parts: Mapping[str, Evidence], whole: Evidence) ->
     order = {(row.kind, row.path): i for i, row in reversed(list(enumerate(meeting.sources)))}
     found = {(row.kind, row.path) for row in whole.sources}
     whole.sources += [row for row in meeting.sources if (row.kind, row.path) not in found]
-    whole.sources.sort(key=lambda row: order[row.kind, row.path])
+    whole.sources.sort(key=lambda row: order.get((row.kind, row.path), len(meeting.sources)))
     return whole
 
 
@@ -117,7 +159,7 @@ def _kept(
         if part == "annotations":
             return {what}
         if part == "sound":
-            return {what, "audio"} if meeting.of_kind("audio") else {what, "audio", "video"}
+            return {what, "audio", *(row.kind for row in microphone_rows(meeting))}
         if what in ("motion", "trajectories"):
             return {"video"}
         return {what, "pose", "video"} if person in filmed else {what, "pose"}

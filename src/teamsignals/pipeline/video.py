@@ -6,7 +6,7 @@ from teamsignals.pipeline.job import Job
 from teamsignals.pipeline.video_bodies import Body, body_evidence, imported_bodies, take_skeletons
 
 
-def gather(meeting: Meeting, job: Job) -> Evidence:
+def gather(meeting: Meeting, job: Job, *, mouths: bool = False) -> Evidence:
     """What the pictures and skeletons show, on the meeting's clock."""
     evidence = Evidence()
     cameras: list[list[Body]] = []
@@ -17,7 +17,7 @@ def gather(meeting: Meeting, job: Job) -> Evidence:
         shots, evidence.notes = seat(meeting, job)
         for shot in shots:
             evidence.views.append(view(shot, job))
-            bodies, notes = filmed_bodies(shot, job)
+            bodies, notes = filmed_bodies(shot, job, mouths=mouths)
             cameras.append(bodies)
             evidence.notes += notes
             evidence.sources += shot.rows

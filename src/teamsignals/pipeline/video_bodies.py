@@ -53,6 +53,7 @@ class Body(NamedTuple):
     trusted: BoolArray  # whether the step to a tick is the person's, and not the camera's
     motion: FloatArray | None = None
     trajectories: tuple[Series, Spans] | None = None  # and when they could be followed
+    mouth: FloatArray | None = None
 
     def part(self, values: FloatArray) -> Part:
         return Part(self.row, self.person, Series(self.time, values), VIDEO_RATE)
@@ -125,6 +126,9 @@ def body_evidence(meeting: Meeting, cameras: Sequence[list[Body]], evidence: Evi
                 modality="motion" if name == "motion" else "pose",
                 paired=name != "distance",
             )
+    if lips := [body.part(body.mouth) for body in bodies if body.mouth is not None]:
+        opening, people = place_on_grid(lips, VIDEO_RATE)
+        evidence.mouths = dict(zip(people, opening.T, strict=True))
     if any(body.trajectories for body in bodies):
         from teamsignals.pipeline.video_trajectories import add_trajectories
 

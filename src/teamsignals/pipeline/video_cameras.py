@@ -14,6 +14,7 @@ from teamsignals.extract.boxes import Place
 from teamsignals.extract.joints import body_size
 from teamsignals.extract.motion import MotionExtractor, seated_cells
 from teamsignals.extract.motion_energy import Motion, motion_energy
+from teamsignals.extract.mouths import MouthExtractor
 from teamsignals.extract.occupancy import Occupancy, occupancy
 from teamsignals.extract.skeletons import steady
 from teamsignals.extract.ticks import STRETCH
@@ -32,7 +33,7 @@ _SHORTFALL = 1.0  # s of picture that an undamaged file may lack
 _WORTH_A_NOTE = 0.1  # share of a seat's time in which it is empty, or its skeleton unseen
 
 
-def camera_steps(chosen: settings.Settings) -> list[Step]:
+def camera_steps(chosen: settings.Settings, *, mouths: bool = False) -> list[Step]:
     """What the pass extracts under these settings."""
     pose = Step(PoseExtractor, {"every_frame": chosen.video.every_frame}, deferred=True)
     steps = [Step(MotionExtractor), pose]
@@ -40,12 +41,14 @@ def camera_steps(chosen: settings.Settings) -> list[Step]:
         steps.append(Step(TrajectoryExtractor))
     if chosen.video.crops:
         steps.append(crop_step(chosen.video))
+    if mouths:
+        steps.append(Step(MouthExtractor))
     return steps
 
 
-def filmed_bodies(shot: Shot, job: Job) -> tuple[list[Body], list[Note]]:
+def filmed_bodies(shot: Shot, job: Job, *, mouths: bool = False) -> tuple[list[Body], list[Note]]:
     """A body for each of the shot's rows, and notes on what was left out."""
-    pieces, steps = plan(shot.video, shot.places), camera_steps(job.settings)
+    pieces, steps = plan(shot.video, shot.places), camera_steps(job.settings, mouths=mouths)
     extractors = (step.extractor for step in steps)
     records = dict(zip(extractors, extract(shot.video, pieces, steps, job), strict=True))
     return bodies_of(shot, pieces, records, job.settings.video)
@@ -75,6 +78,9 @@ def bodies_of(
     afresh = np.arange(len(shown)) % STRETCH == 0  # where every tracker starts anew
     afresh[[piece.first for piece in pieces if piece.first < len(afresh)]] = True
 
+    lips = records.get(MouthExtractor)
+    opening = by_tick(pieces, lips, seats).opening if lips else None
+
     bodies = []
     presence: dict[str, list[Occupancy]] = {}
     for row, span, seat, present in zip(shot.rows, spans, columns, occupancy(stays), strict=True):
@@ -89,7 +95,8 @@ def bodies_of(
             taken[span] = present.taken
             own = [p.seats.index(row.box) if row.box in p.seats else -1 for p in pieces]
             moves = seat_trajectories(paths, own, motion, taken)
-        bodies.append(Body(row, row.person, ticks, skeleton, trusted, energy, moves))
+        mouth = None if opening is None else opening[span, seat]
+        bodies.append(Body(row, row.person, ticks, skeleton, trusted, energy, moves, mouth))
         at = row.clock.to_meeting(ticks)
         if (held := shown[span] & (at >= row.start) & (at < row.end)).any():
             presence.setdefault(row.person, []).append(Occupancy(*(m[held] for m in present)))

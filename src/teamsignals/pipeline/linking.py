@@ -1,0 +1,140 @@
+"""Making one person of a seat, a voice and a name, where a meeting's evidence shows it."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from itertools import product
+
+import numpy as np
+
+from teamsignals.core.errors import Note, listing
+from teamsignals.core.evidence import Evidence
+from teamsignals.core.intervals import UNKNOWN, Intervals, Spans, joined
+from teamsignals.core.signal import FloatArray
+from teamsignals.core.study import Meeting, Member, Source
+from teamsignals.extract.levels import SILENT, floor_and_peak
+from teamsignals.extract.links import matches, seat_owners, speaker_hints
+from teamsignals.formats.media import probe
+from teamsignals.pipeline.job import Job
+from teamsignals.pipeline.listening import Listener, levels_on_clock
+from teamsignals.pipeline.microphones import clearest, working
+from teamsignals.pipeline.names import is_found
+from teamsignals.pipeline.voice_rows import microphone_rows
+
+_READABLE = 0.1  # share of a meeting in which a seat's lips are followed, to be of any use
+
+
+def wants_mouths(meeting: Meeting, turns: Intervals | None) -> bool:
+    """Whether there is sound, and a seat that has neither a microphone nor `turns`."""
+    filmed, microphones = meeting.of_kind("video"), microphone_rows(meeting)
+    heard = {meeting.person(row.person) for row in microphones if row.kind == "audio"}
+    heard |= set(_by_person(turns))
+    lacking = any(not row.person or meeting.person(row.person) not in heard for row in filmed)
+    return lacking and any(probe(row.path).channels for row in microphones)
+
+
+def hinter(
+    parts: Mapping[str, Evidence],
+) -> Callable[[FloatArray, Mapping[str, Spans]], Mapping[str, Spans]]:
+    """What lips and captions say of the voices in a room microphone."""
+    return partial(speaker_hints, _part(parts, "video").mouths, _captions(parts))
+
+
+def links(meeting: Meeting, parts: Mapping[str, Evidence], job: Job) -> dict[str, str]:
+    """The person whom each found name, such as P1 or Voice 2, is shown to be."""
+    rows = [row for name in ("video", "sound") for row in _part(parts, name).sources]
+    kept = {row.person for row in (*meeting.members, *meeting.exclusions)}
+    kept |= set(_by_person(_part(parts, "annotations").turns))
+    found: dict[str, str] = {}
+
+    def link(pairs: Mapping[str, str]) -> None:
+        nonlocal rows
+        pairs = {old: new for old, new in pairs.items() if is_found(old) and old not in kept}
+        for old, new in pairs.items():
+            others = {new, *(name for name in pairs if pairs[name] == new)} - {old}
+            if not _together(rows, old, others):
+                found.update({name: new for name in found if found[name] == old} | {old: new})
+        rows = [replace(row, person=found.get(row.person, row.person)) for row in rows]
+
+    speech, mouths = _speech(parts), _part(parts, "video").mouths
+    # Lips have been asked about the voices that were found, and a typed name is the user's word.
+    settled = {row.person for row in rows if row.voice and is_found(row.person)}
+    if any(row.person for row in meeting.of_kind("video")):
+        settled |= {row.person for row in meeting.sources if row.voice}
+    unseated = speech.keys() - mouths.keys() - settled - {UNKNOWN}
+    if unseated and mouths.keys() - speech.keys() and len(level := _level(meeting, job)):
+        owners = seat_owners(mouths, level, speech)
+        owners = {s: p for s, p in owners.items() if s not in speech and p in unseated}
+        link({seat: person for seat, person in owners.items() if not is_found(person)})
+        link({person: seat for seat, person in owners.items() if is_found(person)})
+    captions = _captions(parts)
+    speech = {found.get(person, person): own for person, own in speech.items()}
+    link(matches({p: own for p, own in speech.items() if p not in captions}, captions))
+    return found
+
+
+def with_links(meeting: Meeting, found: Mapping[str, str]) -> Meeting:
+    """The meeting in which each found name is an alias of its person."""
+    aliases = (Member(person, aliases=(name,)) for name, person in found.items())
+    return replace(meeting, members=(*aliases, *meeting.members))
+
+
+def link_notes(parts: Mapping[str, Evidence], found: Mapping[str, str]) -> Iterator[Note]:
+    """What was linked, and which seats have no voice."""
+    if found:
+        pairs = listing(f"{name} is {person}" for name, person in found.items())
+        text = f"Lips or captions show that {pairs}. If not, correct the names in recordings.csv."
+        yield Note("Speakers", text)
+    speech = _speech(parts)
+    if not any(map(len, speech.values())):
+        return
+    mouths = _part(parts, "video").mouths
+    voiceless = [seat for seat in mouths if seat not in speech]
+    unread = [seat for seat in voiceless if np.isfinite(mouths[seat]).mean() < _READABLE]
+    mend = "To match one, give the seat and the voice the same name in recordings.csv."
+    if unread:
+        text = (
+            f"The lips of {listing(unread)} could not be followed, as the face is too small, "
+            f"turned away or hidden, so they have no voice. {mend}"
+        )
+        yield Note("Speakers", text, urgent=True)
+    if unmatched := [seat for seat in voiceless if seat not in unread]:
+        text = f"No voice moves with the lips of {listing(unmatched)}, who may have said nothing."
+        yield Note("Speakers", f"{text} {mend}")
+
+
+def _together(rows: list[Source], person: str, others: set[str]) -> bool:
+    """Whether `person` has a seat or a microphone while one of the others has one too."""
+    own = [row for row in rows if row.person == person and row.voice is None]
+    theirs = [row for row in rows if row.person in others and row.voice is None]
+    return any(
+        a.kind == b.kind and a.start < b.end and b.start < a.end for a, b in product(own, theirs)
+    )
+
+
+def _level(meeting: Meeting, job: Job) -> FloatArray:
+    """The loudest microphone at each moment, in dB under its own peak."""
+    rows = microphone_rows(meeting)
+    listener = Listener(dict.fromkeys(row.path for row in rows), job)
+    heard = [microphone for row in rows for microphone in clearest(working(row, listener)[0])]
+    if not heard:
+        return np.empty(0)
+    levels, _ = levels_on_clock([microphone.of(str(i)) for i, microphone in enumerate(heard)])
+    scaled = [np.where(own > SILENT, own - floor_and_peak(own)[1], np.nan) for own in levels]
+    return np.asarray(np.fmax.reduce(scaled))
+
+
+def _part(parts: Mapping[str, Evidence], name: str) -> Evidence:
+    return parts.get(name, Evidence())
+
+
+def _speech(parts: Mapping[str, Evidence]) -> dict[str, Spans]:
+    return _by_person(joined(_part(parts, "annotations").turns, _part(parts, "sound").turns))
+
+
+def _captions(parts: Mapping[str, Evidence]) -> dict[str, Spans]:
+    return _by_person(_part(parts, "annotations").captions)
+
+
+def _by_person(intervals: Intervals | None) -> dict[str, Spans]:
+    return {person: intervals.spans(person) for person in intervals.observed} if intervals else {}

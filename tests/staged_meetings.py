@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import signal
 from sound_files import listen, whole_sound, write_sound
 
-from teamsignals.core.intervals import UNKNOWN, covered, duration, union
+from teamsignals.core.intervals import covered, duration, union
 from teamsignals.core.study import Source
 from teamsignals.formats.sound import RATE
 
@@ -124,8 +124,8 @@ def room_f1(data, folder):
     pairs = []
     for name, own in rttm.groupby(1):
         found = listen(folder, Source("audio", data / "one-microphone" / f"{name}.wav")).turns
-        assert list(found.observed) == [UNKNOWN]
-        pairs.append((found.spans(UNKNOWN), union(np.c_[own[3], own[3] + own[4]], bridge=0.5)))
+        anyone = union(found.table[["start", "end"]], bridge=0.5)
+        pairs.append((anyone, union(np.c_[own[3], own[3] + own[4]], bridge=0.5)))
     return frame_f1(pairs)
 
 

@@ -223,7 +223,7 @@ def test_one_real_microphone_gives_speech_and_silence(data, tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["doubled", "out of phase", "one side", "array", "knocked"])
-def test_channels_that_hear_the_room_invent_no_speakers(data, tmp_path, kind):
+def test_channels_that_hear_the_room_invent_no_wearers(data, tmp_path, kind):
     voices, turns = conversation(data, 3, 12)
     array = worn(np.vstack([voices, np.zeros((4, 12 * RATE))]), bleed=-3)[3:]
     knocked = array[:2].copy()
@@ -238,14 +238,15 @@ def test_channels_that_hear_the_room_invent_no_speakers(data, tmp_path, kind):
     }[kind]
     row = Source("audio", write_sound(tmp_path / "a.wav", sound))
     found = listen(tmp_path, row)
-    assert (list(found.turns.observed), found.sources, found.samples) == ([UNKNOWN], [row], {})
-    assert score(found, [UNKNOWN], [union(np.vstack(turns), bridge=0.5)]) > 0.85
+    assert [source for source in found.sources if not source.voice] == [row]
+    anyone = union(found.turns.table[["start", "end"]], bridge=0.5)
+    assert frame_f1([(anyone, union(np.vstack(turns), bridge=0.5))]) > 0.85
 
 
 def test_a_videos_sound_is_the_rooms_and_a_silent_video_gets_a_note(data, tmp_path):
     found = listen(tmp_path, Source("video", data / "talking-heads" / "grid-lbax4n.mpg", "Ana"))
-    assert (list(found.turns.observed), found.sources) == ([UNKNOWN], [])
-    assert 1.2 < duration(found.turns.spans(UNKNOWN)) < 2.2
+    assert [(row.kind, row.person, row.voice) for row in found.sources] == [("audio", "Voice 1", 1)]
+    assert 1.2 < duration(found.turns.spans("Voice 1")) < 2.2
     silent = listen(tmp_path, Source("video", data / "video" / "four-people.mp4"))
     assert silent.turns is None
     assert [(n.urgent, "no sound" in n.text) for n in silent.notes] == [(False, True)]
@@ -314,7 +315,7 @@ def test_duplicated_channels_are_named_and_their_speech_is_no_ones(trio, tmp_pat
     assert score(found, [UNKNOWN, "Ben", "Cy"], turns) > 0.95
     assert sorted(found.samples["prosody"].people) == ["Ben", "Cy"]
     pair = listen(tmp_path, *by_channel(path, NAMES[:2]))
-    assert set(pair.turns.table["person"]) == {UNKNOWN}
+    assert not {*pair.turns.table["person"]} & {"Ana", "Ben"}
     assert "Ana and Ben carry the same sound" in urgent(pair)
     unnamed = listen(tmp_path, Source("audio", path))
     assert list(unnamed.turns.observed) == ["Mic 1", "Mic 3", "Mic 4"]
@@ -392,7 +393,7 @@ def test_a_lone_headset_with_no_near_voice_leaves_its_wearer_unobserved(data, tm
     path = write_sound(tmp_path / "a.wav", worn(voices)[2])
     found = listen(tmp_path, Source("audio", path, "Ana"))
     assert not len(found.turns.observed["Ana"])
-    assert set(found.turns.table["person"]) == {UNKNOWN}
+    assert {*found.turns.table["person"]} - {UNKNOWN} == {"Voice 1", "Voice 2"}
     assert "when Ana speaks is not known" in urgent(found)
 
 

@@ -14,6 +14,8 @@ from teamsignals.core.signal import BoolArray, ticks
 Spans: TypeAlias = NDArray[np.float64]
 
 UNKNOWN = ""  # the person of an interval that no one is known to own
+# The label of such speech where it may be a member's, and is not known to be a guest's.
+UNATTRIBUTED = "unattributed"
 
 
 def union(spans: ArrayLike, *, bridge: float = 0.0) -> Spans:

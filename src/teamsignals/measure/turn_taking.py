@@ -6,10 +6,20 @@ from typing import NamedTuple
 import numpy as np
 
 from teamsignals.core import turn_terms
-from teamsignals.core.intervals import UNKNOWN, Intervals, Spans, contains, intersect, union
+from teamsignals.core.intervals import (
+    UNATTRIBUTED,
+    UNKNOWN,
+    Intervals,
+    Spans,
+    contains,
+    intersect,
+    union,
+)
 from teamsignals.core.settings import Speech
 from teamsignals.core.signal import BoolArray, FloatArray, IntArray
 from teamsignals.measure.utterances import NOBODY, Stretches, Talk, sort_talk
+
+SILENCE = ("silence", "silence_length")  # the measures to which it does not matter who speaks
 
 
 @dataclass(frozen=True)
@@ -17,12 +27,15 @@ class TurnTaking:
     """Measures by name, NaN where they are unknown.
 
     `person` values and `coverage` have shape (scope, person), `pair` values (scope, from, to),
-    and `team` values and `team_coverage` (scope,).
+    and `team` values and `team_coverage` (scope,). `attributed` is the share of each scope's speech
+    that is known to be someone's: `coverage` allows for it, and `team_coverage`, which is that of
+    the figures of `SILENCE`, does not.
     """
 
     people: list[str]
     coverage: FloatArray
     team_coverage: FloatArray
+    attributed: FloatArray
     person: dict[str, FloatArray]
     pair: dict[str, FloatArray]
     team: dict[str, FloatArray]
@@ -48,7 +61,8 @@ def turn_taking(
     """Measure talk in each of `scopes`, rows of start and end that may overlap.
 
     A scope's team is everyone observed for `min_coverage` of it, and its figures rest on the time
-    in which all of them were. Speech of unknown speakers counts against silence and no further.
+    in which all of them were. Speech of unknown speakers counts against silence and no further,
+    unless it is `UNATTRIBUTED` and so may be a member's: that lowers coverage by its share.
     """
     people = sorted(set(turns.observed) - {UNKNOWN})
     voices = [*people, UNKNOWN]
@@ -59,6 +73,8 @@ def turn_taking(
     ]
     breaks = np.unique(np.vstack(observed))
     talk = sort_talk(spoken[:-1], breaks, speech.short_utterance)
+    doubtful = union(turns.table.loc[turns.table["label"] == UNATTRIBUTED, ["start", "end"]])
+    talk = _timed_in_silence(talk, doubtful)
     anyone = union(np.vstack(spoken))
     silences = Stretches(np.zeros_like(anyone[1:, 0], int), anyone[:-1, 1], anyone[1:, 0])
     silences = silences.where(
@@ -66,15 +82,19 @@ def turn_taking(
     )
 
     # Between neighbouring edges, no one starts or stops speaking or being observed.
-    edges = np.unique(np.clip(np.vstack([scopes, *observed, *spoken]), -1.0, scopes.max(initial=0)))
+    edges = np.unique(
+        np.clip(np.vstack([scopes, doubtful, *observed, *spoken]), -1.0, scopes.max(initial=0))
+    )
     speaking = np.column_stack([contains(own, edges[:-1]) for own in spoken])
     seen = np.column_stack([contains(own, edges[:-1]) for own in observed])
+    in_doubt = contains(doubtful, edges[:-1])
 
     count, size = len(scopes), len(people)
     result = TurnTaking(
         people,
         np.zeros((count, size)),
         np.zeros(count),
+        np.ones(count),
         {name: np.full((count, size), np.nan) for name in turn_terms.PERSON},
         {name: np.full((count, size, size), np.nan) for name in turn_terms.PAIR},
         {name: np.full(count, np.nan) for name in turn_terms.TEAM},
@@ -88,7 +108,11 @@ def turn_taking(
         common = seen[first:last, heard].all(axis=1)
         shared = round(seconds[common].sum() / seconds.sum(), 9) if heard.any() else coverage.max()
         result.team_coverage[row] = shared
-        result.coverage[row] = np.where(members, shared, coverage[:-1])
+        if unowned := seconds @ in_doubt[first:last]:
+            owned = seconds @ speaking[first:last, :-1].sum(axis=1)
+            result.attributed[row] = owned / (owned + unowned)
+        known = shared * result.attributed[row]
+        result.coverage[row] = np.where(members, known, coverage[:-1])
         if shared < min_coverage or shared == 0:
             continue
         scope = _Scope(union(pieces[common]), seconds[common].sum() / 60, members)
@@ -100,8 +124,10 @@ def turn_taking(
         if heard[-1] or (members.sum() > 1 and members.all()):
             team["silence"] = seconds @ ~talking.any(axis=1) / seconds.sum()
             team["silence_length"] = _median(silences.length[scope.holds(silences)])
-        if members.sum() > 1:
-            voiced = talking[:, :-1].sum(axis=1)
+        if known < min_coverage:
+            person = {}
+        elif members.sum() > 1:
+            voiced = talking[:, :-1].sum(axis=1) + in_doubt[first:last][common]
             share = _ratio(own, own[members].sum())
             person |= {"speaking_share": share, **_of_people(talk, scope)}
             team |= {
@@ -117,6 +143,18 @@ def turn_taking(
         for name, value in team.items():
             result.team[name][row] = value
     return result
+
+
+def _timed_in_silence(talk: Talk, doubtful: Spans) -> Talk:
+    """Without the pauses and gaps in which someone unknown spoke, who may have ended them."""
+
+    def silent(start: FloatArray, end: FloatArray) -> BoolArray:
+        over = np.searchsorted(doubtful[:, 1], start, "right")
+        return np.asarray((end <= start) | (over >= np.searchsorted(doubtful[:, 0], end)))
+
+    timed = silent(talk.turns.start - talk.gap, talk.turns.start)
+    pauses = talk.pauses.where(silent(talk.pauses.start, talk.pauses.end))
+    return talk._replace(gap=np.where(timed, talk.gap, np.nan), pauses=pauses)
 
 
 def _of_people(talk: Talk, scope: _Scope) -> dict[str, FloatArray]:
@@ -159,7 +197,7 @@ def _of_team(talk: Talk, scope: _Scope) -> dict[str, float]:
     responses = scope.holds(talk.short) & (talk.host != NOBODY)
     return {
         "speaker_changes": changes.sum() / scope.minutes,
-        "change_gap": _median(talk.gap[changes]),
+        "change_gap": _median(talk.gap[changes & ~np.isnan(talk.gap)]),
         "back_and_forth": returns.mean() if len(returns) and scope.members.sum() > 2 else np.nan,
         "turn_length": _median(talk.turns.length[starts]),
         "longest_turn": _within(talk.turns, scope).max(initial=0.0) or np.nan,

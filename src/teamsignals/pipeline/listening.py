@@ -3,6 +3,7 @@
 The first pass takes levels from every channel. The second looks closely only where asked to.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -11,13 +12,14 @@ from pathlib import Path
 
 import numpy as np
 
-from teamsignals.core.intervals import Spans, covered, intersect
+from teamsignals.core.intervals import UNKNOWN, Spans, covered, intersect
 from teamsignals.core.samples import Series
 from teamsignals.core.signal import FloatArray
-from teamsignals.core.study import Source
+from teamsignals.core.study import Clock, Source
 from teamsignals.extract.excerpts import Stretch, stretches
 from teamsignals.extract.levels import (
     FRAME_RATE,
+    HOP,
     SILENT,
     Levels,
     floor_and_peak,
@@ -25,6 +27,7 @@ from teamsignals.extract.levels import (
     smoothed,
 )
 from teamsignals.extract.speech import RoomSpeech, Voice, measure_voice, room_speech
+from teamsignals.extract.voiceprints import CELL, Voiceprints, hear, joined
 from teamsignals.formats.media import probe
 from teamsignals.formats.sound import RATE, Block, read_sound
 from teamsignals.pipeline.job import Job
@@ -111,6 +114,37 @@ class Listener:
             ).probability
 
         return _measured(microphones, wanted, measure)
+
+    def voiceprints(self, microphones: Sequence[Microphone]) -> Voiceprints:
+        """Those of a room's microphones on the meeting's clock, each over the time it is used."""
+        used = shares([microphone.of(UNKNOWN).part for microphone in microphones])
+        return joined(
+            self._voiceprints(microphone, spans).on(microphone.source.clock).within(spans)
+            for microphone, spans in zip(microphones, used, strict=True)
+            if len(spans)
+        )
+
+    def _voiceprints(self, microphone: Microphone, used: Spans) -> Voiceprints:
+        path, channel, speech = (
+            microphone.source.path,
+            microphone.channel,
+            self._job.settings.speech,
+        )
+        # Whole cells, so that a small change of offset decodes nothing.
+        cells = microphone.source.clock.to_source(used[[0, -1], [0, 1]]) * FRAME_RATE / CELL
+        first, last = max(math.floor(cells[0]), 0) * CELL * HOP, math.ceil(cells[1]) * CELL * HOP
+
+        def waves() -> Iterator[FloatArray]:
+            for at, block in self._blocks(path, 1 - _FIRST_PASS):
+                if at >= last:
+                    return
+                yield block[channel, max(first - at, 0) : last - at]
+
+        def measure() -> Voiceprints:
+            return joined(hear(waves(), speech, threads=self._job.threads)).on(Clock(first / RATE))
+
+        key = (channel, first, last, speech.pitch_floor, speech.pitch_ceiling)
+        return self._job.cache.step(Voiceprints, path, key, measure)
 
     def finish(self) -> None:
         """Count what the cache held, or no pass needed, as done."""

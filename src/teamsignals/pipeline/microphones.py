@@ -12,7 +12,7 @@ from teamsignals.core.study import Source
 from teamsignals.core.text import clock_time
 from teamsignals.extract.bleed import alike, fit_bleed, own_sound
 from teamsignals.extract.levels import FRAME_RATE, contrast, floor_and_peak
-from teamsignals.formats.sound import is_cut_off
+from teamsignals.formats.damage import damage_notes
 from teamsignals.pipeline.listening import Listener, Microphone, levels_on_clock
 
 _UNNAMED_APART = 15.0  # dB of `Bleed.separation`; a stereo pair on the table stays well under it
@@ -52,7 +52,7 @@ def working(source: Source, listener: Listener) -> tuple[list[Microphone], list[
                 "intensity and MFCCs; record with less gain."
             )
             notes.append(Note(source.path.name, text, urgent=True))
-    return live, notes + (_damage(source, listener) if source.kind == "audio" else [])
+    return live, notes + _damage(source, listener)
 
 
 def _channels(source: Source, listener: Listener) -> range:
@@ -72,15 +72,16 @@ def _channels(source: Source, listener: Listener) -> range:
 
 
 def _damage(source: Source, listener: Listener) -> list[Note]:
-    decibels, name, texts = listener.levels[source.path].decibels, source.path.name, []
+    decibels, name = listener.levels[source.path].decibels, source.path.name
     seconds = decibels.shape[1] / FRAME_RATE
-    if is_cut_off(source.path, seconds):
-        texts.append(f"{name} was cut off at {clock_time(seconds)}, and is analyzed up to there.")
-    gaps = [a for a, b in runs(np.isnan(np.fmax.reduce(decibels))) if a and b - a >= _GAP_FRAMES]
-    if gaps:
+    # A video's picture tells where it was cut off.
+    notes = damage_notes(source.path, seconds, "sound") if source.kind == "audio" else []
+    missing = np.isnan(np.fmax.reduce(decibels, initial=np.nan))
+    if gaps := [a for a, b in runs(missing) if a and b - a >= _GAP_FRAMES]:
         places = listing(clock_time(first / FRAME_RATE) for first in gaps)
-        texts.append(f"The sound of {name} drops out at {places}; that time is missing.")
-    return [Note(name, text, urgent=True) for text in texts]
+        text = f"The sound of {name} drops out at {places}; that time is missing."
+        notes.append(Note(name, text, urgent=True))
+    return notes
 
 
 def clearest(microphones: Sequence[Microphone]) -> list[Microphone]:

@@ -1,23 +1,34 @@
 """A meeting's sound: who speaks when, and each person's prosody."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 
 from teamsignals.core.errors import Note, listing
 from teamsignals.core.evidence import Evidence
-from teamsignals.core.intervals import UNKNOWN, Intervals, Spans, duration, intersect, union
+from teamsignals.core.intervals import (
+    UNATTRIBUTED,
+    UNKNOWN,
+    Intervals,
+    Spans,
+    duration,
+    intersect,
+    union,
+)
 from teamsignals.core.samples import Samples, Series
+from teamsignals.core.settings import Speech
+from teamsignals.core.signal import FloatArray
 from teamsignals.core.study import Meeting, Source
 from teamsignals.core.text import natural_order
-from teamsignals.extract.levels import FRAME_RATE
+from teamsignals.extract.levels import FRAME_RATE, smoothed
 from teamsignals.extract.prosody import CHANNELS
+from teamsignals.extract.voiceprints import Voiceprints
 from teamsignals.pipeline.job import Job
 from teamsignals.pipeline.listening import Listener, Microphone
 from teamsignals.pipeline.microphones import clearest, find_wearers, working
 from teamsignals.pipeline.names import is_found
 from teamsignals.pipeline.placing import holds
+from teamsignals.pipeline.room import Hinter, claim_lone_voice, from_voices
 from teamsignals.pipeline.speaking import (
     Speaking,
     from_room,
@@ -27,46 +38,67 @@ from teamsignals.pipeline.speaking import (
     prosody,
     unworn,
 )
+from teamsignals.pipeline.voice_rows import microphone_rows
 
 _NO_SAMPLES = Series(np.empty(0), np.empty((0, len(CHANNELS)), np.float32))
 _LONG_GAP = 30.0  # s without a microphone, from which its wearer may drop out of a segment
-_ROOM = (
-    "The sound comes from a microphone in the room, so it shows when the team speaks but not who. "
-    "For each person's turns and prosody, record a microphone each, or add a `turns` row."
-)
 
 
-def gather(meeting: Meeting, job: Job, turns: Intervals | None) -> Evidence:
+def gather(
+    meeting: Meeting, job: Job, turns: Intervals | None, hinter: Hinter | None = None
+) -> Evidence:
     """Turns and prosody from the `audio` rows or, where there are none, from the videos' sound.
 
     The people of `turns` keep those, and the result has turns for the others only.
     """
-    audio = meeting.of_kind("audio")
-    rows = [
-        replace(row, person=meeting.person(row.person) if audio and row.person else UNKNOWN)
-        for row in audio or meeting.of_kind("video")
-    ]
+    rows = microphone_rows(meeting)
+    audio = rows[0].kind == "audio"
     listener = Listener(dict.fromkeys(row.path for row in rows), job)
-    evidence = Evidence(sources=rows if audio else [])
+    evidence = Evidence(sources=[row for row in rows if audio and not row.voice])
     channels = []
     for row in rows:
         live, notes = working(row, listener)
         channels.append(live)
         evidence.notes += notes
     turns = turns or Intervals.from_spans({}, {})
+    settings, voice_rows = (
+        job.settings.speech,
+        [row for row in meeting.of_kind("audio") if row.voice],
+    )
     if any(channels):
-        found = _listen(meeting, channels, turns, listener, evidence)
+
+        def diarise(room: Sequence[Microphone]) -> Speaking:
+            return from_voices(room, listener.voiceprints(room), meeting, settings, hinter)
+
+        found = _listen(meeting, channels, turns, listener, evidence, diarise)
         named = [row.person for row in rows if row.person]
         everyone = {*named, *meeting.met, *(member.person for member in meeting.members)}
         _hear_the_rest(found, channels, turns, everyone, listener, evidence)
-        _conclude(found, named, turns, job.settings.speech.min_pause, evidence)
+        _conclude(found, named, turns, settings.min_pause, evidence)
+        voice_rows = found.rows or voice_rows
     elif not audio:
         names = listing(path.name for path in listener.media)
         evidence.notes = [Note("Speech", f"There is no sound in {names}, so no speech was found.")]
     if audio:
         evidence.start, evidence.end = _extent(rows, listener)
+    evidence.sources += voice_rows
     evidence.notes = list(dict.fromkeys(evidence.notes))
     listener.finish()
+    return evidence
+
+
+def room_evidence(
+    row: Source,
+    level: FloatArray,
+    prints: Voiceprints,
+    settings: Speech,
+    hinter: Hinter | None = None,
+) -> Evidence:
+    """What `gather` finds in one room microphone, from its `Levels` and its `prints` alone."""
+    microphone, meeting = Microphone(row, 0, smoothed(level)), Meeting("", "", (row,))
+    found = from_voices([microphone], prints.on(row.clock), meeting, settings, hinter)
+    evidence = Evidence(sources=found.rows)
+    _conclude(found, [], Intervals.from_spans({}, {}), settings.min_pause, evidence)
     return evidence
 
 
@@ -76,6 +108,7 @@ def _listen(
     turns: Intervals,
     listener: Listener,
     evidence: Evidence,
+    diarise: Callable[[Sequence[Microphone]], Speaking],
 ) -> Speaking:
     """Use personal microphones where the rows or the sound show any, and the room's otherwise."""
     given = _by_person(turns)
@@ -90,15 +123,16 @@ def _listen(
         evidence.sources = _resolved(evidence.sources, worn)
         evidence.notes += notes
         return found
-    if named:
-        room = [microphone for microphone in chosen if not microphone.person]
-        if found := from_worn(named, given, listener, room):
-            return found
-        chosen = [*room, *named]
-        evidence.notes.append(indistinct(list(dict.fromkeys(m.person for m in named))))
-    if not given:
-        evidence.notes.append(Note("Speech", _ROOM))
-    return from_room(chosen, given, listener)
+    room = [microphone for microphone in chosen if not microphone.person]
+    if named and (found := from_worn(named, given, listener, room)):
+        return found
+    chosen, people = [*room, *named], list(dict.fromkeys(m.person for m in named))
+    found = from_room(chosen, given, listener) if given else diarise(chosen)
+    if len(people) == 1 and not (room or given):
+        claim_lone_voice(found, named)
+    if people and not {*people} <= found.observed.keys() - given.keys():
+        evidence.notes.append(indistinct(people))
+    return found
 
 
 def _hear_the_rest(
@@ -121,11 +155,13 @@ def _hear_the_rest(
     nameless = sum(is_found(person) for person in heard)
     lengths = list(map(duration, found.observed.values()))
     enough = len(heard) > 1 and len(named) <= nameless and seats <= len(heard)
-    if enough and np.ptp(lengths) < _LONG_GAP:
-        return
+    expected = not enough or bool(np.ptp(lengths) >= _LONG_GAP)
     microphones = [microphone for row in channels for microphone in clearest(row)]
-    unworn(found, microphones, given, listener)
-    who = f" (none for {listing(named)})" if named and not nameless else " throughout"
+    if (given and not expected) or not unworn(
+        found, microphones, given, listener, expected=expected
+    ):
+        return
+    who = f" (none for {listing(named)})" if named and not nameless else " throughout" * expected
     text = (
         f"Not everyone has a working microphone{who}. Speech that is no wearer's counts as no "
         "one's, and not as silence; speaking shares are among the wearers."
@@ -162,6 +198,8 @@ def _conclude(
     }
     if detected:
         evidence.turns = Intervals.from_spans(detected, {p: observed[p] for p in detected})
+        table = evidence.turns.table
+        table.loc[(table["person"] == UNKNOWN) & found.shared, "label"] = UNATTRIBUTED
     if silent := [p for p, own in detected.items() if p and len(observed[p]) and not len(own)]:
         text = (
             f"No speech was found for {listing(silent)}. That counts as silence; if the microphone "

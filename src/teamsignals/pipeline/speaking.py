@@ -19,9 +19,10 @@ from teamsignals.core.intervals import (
 )
 from teamsignals.core.samples import Series
 from teamsignals.core.signal import BoolArray, FloatArray, IntArray, runs
+from teamsignals.core.study import Source
 from teamsignals.core.text import clock_time
 from teamsignals.extract.bleed import alike, fit_bleed, near_wearer, own_sound
-from teamsignals.extract.levels import FRAME_RATE, SILENT, is_gated
+from teamsignals.extract.levels import FRAME_RATE, SILENT, clearance, is_gated
 from teamsignals.extract.prosody import CHANNELS, F0, SYLLABIC, speech_rate
 from teamsignals.extract.speech import ROOM_THRESHOLD, bursts, spoken, sustained, vowels_in
 from teamsignals.pipeline.listening import Listener, Microphone, levels_on_clock
@@ -31,6 +32,8 @@ _MUTED = 2.0  # s of digital silence from which a microphone counts as off
 _DROPOUT = 0.1  # s; a gap this short hides nothing
 # s: how far the speech model runs over a wearer's speech, and the least that is someone else's.
 _HANGOVER, _LEAST_UNWORN = 0.2, 0.5
+# Speech that shows someone unlisted: s, and share of the wearers', whose soft words go astray too.
+_STRANGER, _STRANGER_SHARE = 2.0, 0.02
 # A track that is live only within this many frames of speech, for this share, is gated.
 _GATE_HOLD, _GATED_SHARE = FRAME_RATE, 0.9
 
@@ -39,13 +42,16 @@ _GATE_HOLD, _GATED_SHARE = FRAME_RATE, 0.9
 class Speaking:
     """By person: `speech` with its pauses open, the time `observed`, and their `voice` rows.
 
-    `distinct` are the people whose vowels set their microphone apart from the others.
+    `distinct` are the people whose vowels set their microphone apart from the others. With one
+    `shared` microphone, unknown speech may be anyone's, and `rows` say whose each voice is.
     """
 
     speech: dict[str, Spans] = field(default_factory=dict)
     observed: dict[str, Spans] = field(default_factory=dict)
     voice: dict[str, Series] = field(default_factory=dict)
     distinct: set[str] = field(default_factory=set)
+    shared: bool = False
+    rows: list[Source] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
 
     def add(self, person: str, level: FloatArray, speech: BoolArray) -> None:
@@ -127,7 +133,7 @@ def _in_room(
     if room:
         (heard,), _ = levels_on_clock(room)
         level[: len(heard)] = heard[: len(level)]
-        speech = _apart(from_room(room, {}, listener).speech[UNKNOWN], _spans(vowels))
+        speech = _apart(_anyone(room, listener), _spans(vowels))
     return level, covered(speech, FRAME_RATE, len(level))
 
 
@@ -158,28 +164,22 @@ def indistinct(people: Sequence[str]) -> Note:
 def from_room(
     microphones: Sequence[Microphone], given: Mapping[str, Spans], listener: Listener
 ) -> Speaking:
-    """From room microphones: speech with no speaker or, with `given` turns, everyone's voice."""
+    """Everyone's voice in room microphones, over their `given` turns."""
     microphones = [microphone.of(UNKNOWN) for microphone in microphones]
     (level,), _ = levels_on_clock(microphones)
-    found, live = Speaking(), union(_spans(level > SILENT), bridge=_MUTED)
-    if not given:
-        rows = listener.speech(microphones, {UNKNOWN: live}).get(UNKNOWN)
-        speech = np.zeros(len(level), bool)
-        if rows is not None:
-            speech = _on_grid(rows, None, len(level)) > ROOM_THRESHOLD
-        found.add(UNKNOWN, level, speech & (level > SILENT))
-        return found
     alone = {p: intersect(given[p], complement(others(given, p))) for p in given if p}
     wanted = union(np.vstack([union([]), *alone.values()]))
     rows = listener.voices(microphones, {UNKNOWN: wanted}, judge=False).get(UNKNOWN)
+    found = Speaking(voice={} if rows is None else voice_of(alone, rows))
     found.add(UNKNOWN, level, covered(wanted, FRAME_RATE, len(level)))
-    observed = found.observed.pop(UNKNOWN)
-    found.speech, found.observed = alone, dict.fromkeys(alone, observed)
-    if rows is not None:
-        for person, spans in alone.items():
-            own = contains(spans - 1e-6, rows.time)
-            found.voice[person] = Series(rows.time[own], rows.values[own])
+    found.speech, found.observed = alone, dict.fromkeys(alone, found.observed[UNKNOWN])
     return found
+
+
+def voice_of(speech: Mapping[str, Spans], rows: Series) -> dict[str, Series]:
+    """The `rows` of a room's microphone that lie in each person's speech."""
+    inside = {person: contains(spans - 1e-6, rows.time) for person, spans in speech.items()}
+    return {person: Series(rows.time[own], rows.values[own]) for person, own in inside.items()}
 
 
 def unworn(
@@ -187,13 +187,38 @@ def unworn(
     microphones: Sequence[Microphone],
     given: Mapping[str, Spans],
     listener: Listener,
-) -> None:
-    """Add to `found` the speech that is no wearer's, as heard in the room or else as bleed."""
+    *,
+    expected: bool,
+) -> bool:
+    """Add to `found` the speech that is no wearer's, as heard in the room or else as bleed.
+
+    Unless some is `expected`, only clear sounds are looked into, and nothing is added if none of
+    them is speech. The result is whether anything was.
+    """
     heard = {person: duration(spans) for person, spans in found.observed.items()}
     best = sorted(microphones, key=lambda microphone: -heard.get(microphone.person, np.inf))
-    room = from_room(best, {}, listener)
-    found.speech[UNKNOWN] = _apart(room.speech[UNKNOWN], others({**found.speech, **given}, UNKNOWN))
+    owned = others({**found.speech, **given}, UNKNOWN)
+    speech = _apart(_anyone(best, listener, None if expected else owned), owned)
+    if not expected and duration(speech) < max(_STRANGER, _STRANGER_SHARE * duration(owned)):
+        return False
+    found.speech[UNKNOWN] = speech
     found.observed[UNKNOWN] = union(np.vstack(list(found.observed.values())))
+    return True
+
+
+def _anyone(
+    microphones: Sequence[Microphone], listener: Listener, owned: Spans | None = None
+) -> Spans:
+    """When the speech model hears anyone: throughout, or in the clear sounds besides `owned`."""
+    microphones = [microphone.of(UNKNOWN) for microphone in microphones]
+    (level,), _ = levels_on_clock(microphones)
+    wanted = union(_spans(level > SILENT), bridge=_MUTED)
+    if owned is not None:
+        wanted = union(_apart(_spans(bursts(clearance(level) > 1)), owned), bridge=_MUTED)
+    rows = listener.speech(microphones, {UNKNOWN: wanted}).get(UNKNOWN)
+    if rows is None:
+        return union([])
+    return _spans((_on_grid(rows, None, len(level)) > ROOM_THRESHOLD) & (level > SILENT))
 
 
 def _apart(heard: Spans, owned: Spans) -> Spans:

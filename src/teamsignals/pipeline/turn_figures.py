@@ -8,7 +8,7 @@ from teamsignals.core.settings import Settings
 from teamsignals.core.terms import A_TO_B, B_TO_A, WHOLE_TEAM
 from teamsignals.measure.figures import Figures, over_team, untested
 from teamsignals.measure.timeline import Timeline
-from teamsignals.measure.turn_taking import turn_taking
+from teamsignals.measure.turn_taking import SILENCE, turn_taking
 
 
 def turn_figures(evidence: Evidence, timeline: Timeline, settings: Settings) -> list[Figures]:
@@ -20,7 +20,8 @@ def turn_figures(evidence: Evidence, timeline: Timeline, settings: Settings) -> 
         over_pairs = Figures("turns", "turns", talk.people, written=False)
         figures.person = {name: untested(v, talk.coverage) for name, v in talk.person.items()}
         for name, value in talk.team.items():
-            figures.team[name, WHOLE_TEAM] = untested(value, talk.team_coverage)
+            known = 1.0 if name in SILENCE else talk.attributed
+            figures.team[name, WHOLE_TEAM] = untested(value, known * talk.team_coverage)
         a, b = np.triu_indices(len(talk.people), 1)
         coverage = np.minimum(talk.coverage[:, a], talk.coverage[:, b])
         for name, value in talk.pair.items():

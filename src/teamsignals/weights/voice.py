@@ -59,7 +59,8 @@ def _lstm(values: FloatArray, inward: FloatArray, back: FloatArray, bias: FloatA
     frames, count, _ = values.shape
     driven = (values.reshape(frames * count, -1) @ inward + bias).reshape(frames, count, -1)
     states = np.empty((frames, count, SIZE), np.float32)
-    state, cell = np.zeros((2, count, SIZE), np.float32)
+    cell: FloatArray = np.zeros((count, SIZE), np.float32)
+    state = cell
     for frame, drive in enumerate(driven):
         # Row by row: for so few runs, BLAS spends longer packing a matrix product than on it.
         gates = np.tanh(drive + (state[:, None] @ back)[:, 0]).reshape(count, 4, SIZE)

@@ -1,0 +1,83 @@
+"""Who speaks when, and their prosody, from one microphone that hears everyone."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from teamsignals.core.errors import Note
+from teamsignals.core.intervals import UNKNOWN, Spans, covered, duration, union
+from teamsignals.core.samples import Series
+from teamsignals.core.settings import Speech
+from teamsignals.core.signal import FloatArray
+from teamsignals.core.study import Meeting
+from teamsignals.extract.levels import FRAME_RATE, floor_and_peak
+from teamsignals.extract.voiceprints import Voiceprints
+from teamsignals.extract.voices import find_voices
+from teamsignals.pipeline.listening import Microphone, levels_on_clock
+from teamsignals.pipeline.names import is_found
+from teamsignals.pipeline.speaking import Speaking, voice_of
+from teamsignals.pipeline.voice_rows import named_voices, stated_speakers
+
+# A wearer's loud frames, and the dB that they lie over a headset's noise and under its peak.
+_LOUD, _OVER_NOISE, _UNDER_PEAK = 0.9, 35.0, 12.0
+
+# From a room's level, and the voices that sound alone gives, to who surely speaks when.
+Hinter: TypeAlias = Callable[[FloatArray, Mapping[str, Spans]], Mapping[str, Spans]]
+
+
+def from_voices(
+    microphones: Sequence[Microphone],
+    prints: Voiceprints,
+    meeting: Meeting,
+    settings: Speech,
+    hinter: Hinter | None,
+) -> Speaking:
+    """From the `prints` of room microphones, on the meeting's clock."""
+    (level,), _ = levels_on_clock([microphone.of(UNKNOWN) for microphone in microphones])
+    speakers = stated_speakers(meeting) or settings.speakers
+    voices = find_voices(prints, speakers=speakers)
+    if hinter and (hints := hinter(level, voices)):
+        voices = find_voices(prints, speakers=speakers, hints=hints)
+    unattributed = voices.pop(UNKNOWN)
+    found = Speaking(shared=True)
+    found.add(UNKNOWN, level, covered(union(prints.spans), FRAME_RATE, len(level)))
+    speech, found.rows, notes = named_voices(voices, meeting, microphones[0].source)
+    found.speech = {**speech, UNKNOWN: unattributed}
+    found.observed = dict.fromkeys(found.speech, found.observed[UNKNOWN])
+    found.voice = voice_of(speech, Series(prints.time, prints.prosody))
+    if duration(union(prints.spans)):
+        found.notes += [_account(len(voices), speakers), *notes]
+    return found
+
+
+def claim_lone_voice(found: Speaking, headset: Sequence[Microphone]) -> None:
+    """Give its wearer the only voice in a headset, if it is too clear to be a neighbour's."""
+    if len(found.rows) != 1 or not is_found(voice := found.rows[0].person):
+        return
+    (level,), (wearer,) = levels_on_clock(headset)
+    floor, peak = floor_and_peak(level)
+    own = level[covered(found.speech[voice], FRAME_RATE, len(level))]
+    if np.nanquantile(own, _LOUD) > max(floor + _OVER_NOISE, peak - _UNDER_PEAK):
+        found.speech[wearer], found.observed[wearer], found.voice[wearer] = (
+            found.speech.pop(voice),
+            found.observed.pop(voice),
+            found.voice.pop(voice),
+        )
+        found.rows, found.notes = [], [note for note in found.notes if note.urgent]
+
+
+def _account(count: int, speakers: int | None) -> Note:
+    voices = {0: "no voice was", 1: "only one voice was"}.get(count, f"{count} voices were")
+    advice = (
+        "Those who say little, or sound like another, may have no voice of their own."
+        if speakers
+        else "If more or fewer people spoke, give their number with --speakers."
+    )
+    text = (
+        f"The sound comes from one microphone, in which {voices} told apart"
+        f"{f' of the {speakers} expected' if speakers and count < speakers else ''}. {advice} "
+        "Short and overlapping utterances often stay unattributed, so they and interruptions are "
+        "undercounted; a microphone for each person shows them."
+    )
+    return Note("Speech", text, urgent=count < (speakers or 0))

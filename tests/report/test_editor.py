@@ -174,3 +174,5 @@ def test_voices_are_heard_and_matched_and_a_clash_cannot_be_saved(planted, visit
     # The found voice stays with its seat, and Bo's own microphone with Bo.
     voices = [(row.voice, row.person) for row in rows_read(planted, "audio")]
     assert voices == [(1, "Bo"), (2, "-Cyd"), (None, "Bo")]
+    page.get_by_label("Seat of Voice 1").select_option(label="No seat")
+    assert save(page, planted)[-3]["person"] == "Speaker 1"

@@ -58,7 +58,8 @@ def seating(
         "spare": [colour for colour in PEOPLE if colour not in colours.values()] or [MUTED],
         "named": {place: row.person for place, row in rows.items() if row.person},
         "elsewhere": _named_elsewhere(result, recordings),
-        "heard": bool(result.heard) and not result.meeting.of_kind("audio", "turns"),
+        "heard": bool(result.heard)
+        and all(r.voice for r in result.meeting.of_kind("audio", "turns")),
         "state": {
             "seats": [{"was": person, "name": person} for person in people],
             "stays": [
@@ -134,7 +135,9 @@ def _voices(result: MeetingResult, rows: Mapping[int, Source], seats: list[str])
                 "source": first.path.name + channel,
                 # A found voice was matched to its seat, and stays with it under any name.
                 "seat": seats.index(person) if number and person in seats else None,
-                "name": f"Voice {number}" if number and person in seats else None,
+                "name": None,
+                # Its name once parted from its seat. As "Voice 2" it would be matched again.
+                "alone": f"Speaker {len(voices) + 1}" if person in seats else person,
                 "turns": [[a, min(b, a + _SAMPLE_SECONDS)] for a, b in sorted(longest)],
             }
         )

@@ -63,12 +63,12 @@ class Corrections {
   // What a person's other rows are now called. A named seat that is given someone else's name was
   // that person's all along, so the microphone and badge of its former owner stay theirs.
   carried(was) {
-    const voice = this.voices.find((voice) => voice.was === was && voice.seat === null && voice.name !== null);
+    const voice = this.voices.find((voice) => voice.was === was && (voice.seat ?? voice.name) !== null);
     const seat = this.seats.find((seat) => seat.was === was);
-    const name = seat?.name ?? voice?.name ?? was;
+    const name = seat?.name ?? (voice ? this.voiceName(voice) : was);
     const others = Object.values(this.meeting.named).filter((other) => other !== was);
-    const nameless = /^P\d+$/.test(was);
-    return !nameless && others.map(nameKey).includes(nameKey(name)) ? was : name;
+    const renamed = /^P\d+$/.test(was) || !seat;
+    return !renamed && others.map(nameKey).includes(nameKey(name)) ? was : name;
   }
   voiceName(voice) {
     return voice.seat === null ? voice.name ?? this.carried(voice.was) : this.seats[voice.seat].name;

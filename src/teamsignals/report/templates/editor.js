@@ -200,8 +200,7 @@ class Editor {
       choice.value = seat;
       choice.onchange = () => {
         if (choice.value >= 0) voice.seat = +choice.value;
-        else Object.assign(voice, { seat: null, name: voice.label });
-        if (choice.value < 0 && own.seatOf(voice) >= 0) voice.name = voice.source;
+        else Object.assign(voice, { seat: null, name: voice.alone });
         this.update();
       };
       const name = make("input", { id: `voice-${place}`, value: own.voiceName(voice), ariaLabel: `Name of ${voice.label}`, autocomplete: "off", hidden: seat >= 0 });

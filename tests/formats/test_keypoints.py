@@ -209,3 +209,32 @@ def test_mediapipe_tables(tmp_path, spelling):
     assert time.tolist() == [0, 0.04, 0.08]
     np.testing.assert_allclose(values[2, :, :2], truth(200), rtol=1e-6)
     assert values[0, 11, 5] == 0.5
+
+
+def test_mediapipe_holistic_s_face_is_never_taken_for_the_body(tmp_path):
+    body = np.vstack([truth(200), np.full((8, 2), 50)])
+    points = np.vstack([body, np.full((468, 2), 70)])
+
+    def saved(names):
+        cells = {
+            f"{n}_{a}": [v] * 3
+            for n, xy in zip(names, points, strict=True)
+            for a, v in zip("xy", xy, strict=True)
+        }
+        pd.DataFrame({"time": [0, 0.1, 0.2], **cells}).to_csv(tmp_path / "h.csv", index=False)
+        return tmp_path / "h.csv"
+
+    path = saved([*(f"pose_{i}" for i in range(33)), *(f"face_{i}" for i in range(468))])
+    np.testing.assert_allclose(read(path, person="A")["A"][1][0, :, :2], truth(200))
+    path = saved(range(1, 502))
+    with pytest.raises(InputError, match="Write model=NAME"):
+        read(path)
+    values = read(path, person="A", select={"model": "blazepose"})["A"][1]
+    np.testing.assert_allclose(values[0, :, :2], truth(200))
+
+
+def test_a_name_mistyped_in_one_row_is_no_further_person(tmp_path):
+    rows = "".join(f"{i / 10},{name},0,50,50\n" for i, name in enumerate(["Ann"] * 3 + ["Ann."]))
+    (tmp_path / "p.csv").write_text(f"time,person,joint,x,y\n{rows}")
+    with pytest.raises(InputError, match=r"row 5: Ann\. has no other row.*Did you mean Ann"):
+        read(tmp_path / "p.csv")

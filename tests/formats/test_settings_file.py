@@ -72,3 +72,10 @@ def test_the_networks_preset_can_be_changed_in_written_settings(tmp_path):
     (tmp_path / "s.toml").write_bytes(settings_bytes(given) + b'preset = "paper"')
     network = read_settings(tmp_path / "s.toml").performance.network
     assert (network.batch, network.width) == (4, 256)
+
+
+@pytest.mark.parametrize("value", ["0", '"1"', "true", "1.5"])
+def test_a_format_that_is_no_version(tmp_path, value):
+    (tmp_path / "t.toml").write_text(f"format = {value}")
+    with pytest.raises(InputError, match="write format = 1, or remove it"):
+        read_settings(tmp_path / "t.toml")

@@ -1,6 +1,7 @@
 import os
 import unicodedata
 from datetime import datetime
+from pathlib import PureWindowsPath
 
 import pandas as pd
 import pytest
@@ -8,6 +9,7 @@ from study_folders import problems_of, study_of, write_files
 
 from teamsignals.core.errors import InputError
 from teamsignals.core.study import Box, Clock, Exclusion, Member, OffsetRule, Rating, Source
+from teamsignals.formats.study_paths import is_remote
 from teamsignals.formats.study_reader import read_study, survey_study
 from teamsignals.formats.study_writer import study_files
 from teamsignals.formats.table_writer import xlsx_bytes
@@ -278,3 +280,31 @@ def test_voices_of_one_microphone_and_swapped_seats(tmp_path):
 )
 def test_voices_that_do_not_add_up(tmp_path, old, new, message):
     assert message in " ".join(problems_of(tmp_path, recordings=VOICES.replace(old, new)))
+
+
+@pytest.mark.parametrize(
+    ("path", "remote"),
+    [
+        (r"\\elsewhere\share\a.mp4", True),
+        ("//elsewhere/share/a.mp4", True),
+        (r"\\?\UNC\elsewhere\share\a.mp4", True),
+        (r"\\.\pipe\a", True),
+        (r"\\LAB\Studies\other\a.mp4", False),
+        (r"\\mapped\share\a.mp4", False),
+        (r"\\?\D:\a.mp4", False),
+        (r"D:\a.mp4", False),
+        (r"..\a.mp4", False),
+    ],
+)
+def test_only_the_study_s_own_share_and_mapped_ones_are_reached(path, remote):
+    folder = PureWindowsPath(r"\\lab\studies\ours")
+    assert is_remote(PureWindowsPath(path), folder, [r"\\mapped\share"]) == remote
+
+
+def test_a_device_or_a_pipe_is_no_recording(tmp_path):
+    paths = [r"\\.\pipe\a"]
+    if hasattr(os, "mkfifo"):
+        os.mkfifo(tmp_path / "a.wav")
+        paths = ["a.wav", os.devnull]
+    for path in paths:
+        assert "device" in problems_of(tmp_path, recordings=ONE.replace("a.mp4", path))[0]

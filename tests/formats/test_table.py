@@ -1,6 +1,5 @@
 import io
 import unicodedata
-import zipfile
 from datetime import datetime, time, timedelta
 
 import numpy as np
@@ -197,24 +196,6 @@ def test_many_faulty_cells_are_counted_and_not_listed():
     assert len(raised.value.problems) == 5
 
 
-def test_size_limits_hold_for_files_and_for_what_a_workbook_unpacks_to(tmp_path, monkeypatch):
-    monkeypatch.setattr(grid, "MOST_TABLE_BYTES", 10_000)
-    (tmp_path / "long.csv").write_bytes(b"1\n" * 6000)
-    with zipfile.ZipFile(tmp_path / "small.xlsx", "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr("xl/sharedStrings.xml", " " * 20_000)
-    for name in "long.csv", "small.xlsx":
-        with pytest.raises(InputError, match="over the limit"):
-            read_table(tmp_path / name)
-
-
-def test_a_far_off_cell_does_not_fill_the_memory():
-    book = openpyxl.Workbook()
-    book.active["A1"], book.active["XFD1048576"] = "person", "stray"
-    book.save(file := io.BytesIO())
-    with pytest.raises(InputError, match="reaches to row 1,048,576"):
-        table(file.getvalue())
-
-
 @given(st.text('ab1,;\t"\n .:-é', max_size=40) | st.binary(max_size=40))
 def test_any_content_gives_a_table_or_a_clear_error(content):
     try:
@@ -225,3 +206,39 @@ def test_any_content_gives_a_table_or_a_clear_error(content):
         values, faulty = read.try_times(position)
         assert len(values) == len(read)
         assert all(read.fault(position, i).startswith("t.csv, row") for i in faulty.nonzero()[0])
+
+
+@pytest.mark.parametrize("first", ['0,"1,200.5",2', "0,#DIV/0!,2", "about 0,1.5,2"])
+@pytest.mark.parametrize("header", ["time,Ann,Bob", "time,1,007"])
+def test_a_first_row_with_an_odd_cell_is_not_taken_for_the_header(header, first):
+    read = table(f"Heart rate\n{header}\n{first}\n1,3,4\n2,5,6\n")
+    assert (read.header, len(read)) == (tuple(header.split(",")), 3)
+
+
+@pytest.mark.parametrize(
+    ("page", "name"), [("cp1250", "Dvořák"), ("cp932", "山田"), ("utf-8", "Zoë")]
+)
+def test_a_legacy_file_is_read_in_the_code_page_of_this_computer(monkeypatch, page, name):
+    monkeypatch.setattr(grid.locale, "getencoding", lambda: page)
+    for encoding in page, "utf-8":
+        assert table(f"person,start,end\n{name},1,2".encode(encoding)).text("person") == [name]
+
+
+@given(
+    st.lists(
+        st.tuples(st.sampled_from(["Zoë", "NA", "007", "1", "Lee, A"]), st.integers(0, 10**7)),
+        min_size=1,
+        max_size=4,
+    ),
+    st.sampled_from([(",", "."), (";", ","), ("\t", ","), ("\t", ".")]),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
+    st.sampled_from(["\n", "\r\n", "\r", "\n\n"]),
+    st.sampled_from(["", "Turns of Monday\n"]),
+)
+def test_any_mix_of_ways_to_save_gives_the_same_table(rows, marks, encoding, end, title):
+    delimiter, mark = marks
+    lines = [[" Person", "START ", "end"]]
+    lines += [[f'"{name}"', f"{cs / 100:.2f}".replace(".", mark), "1:00"] for name, cs in rows]
+    read = table((title + end.join(map(delimiter.join, lines))).encode(encoding), TURNS)
+    assert read.text("person") == [name for name, _ in rows]
+    assert read.times("start").tolist() == [cs / 100 for _, cs in rows]

@@ -63,3 +63,13 @@ def test_rows_beyond_a_sheet_go_on_in_the_next(monkeypatch):
     monkeypatch.setattr(table_writer, "_SHEET_ROWS", 3)
     book = openpyxl.load_workbook(io.BytesIO(xlsx_bytes({"people": FRAME})))
     assert list(book["people 2"].values) == [tuple(FRAME), ("007", 4, 4, True)]
+
+
+def test_no_formula_starts_where_a_spreadsheet_parts_cells_at_semicolons():
+    assert csv_bytes(pd.DataFrame({"a": ["x;=1+1;y\n@z"]})) == b"a\n\"x;'=1+1;y\n'@z\"\n"
+
+
+def test_markup_in_a_workbook_stays_text():
+    cells = ["<r><t>x</t></r>", "<r>&</r>", "{=1+1}", "https://example.org"]
+    book = openpyxl.load_workbook(io.BytesIO(xlsx_bytes({"s": pd.DataFrame({"<r></r>": cells})})))
+    assert [cell.value for cell in book["s"]["A"]] == ["<r></r>", *cells]

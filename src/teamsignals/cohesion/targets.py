@@ -11,6 +11,7 @@ from teamsignals.core.results import Coding
 from teamsignals.core.settings import Cohesion
 from teamsignals.core.signal import BoolArray, FloatArray, IntArray
 from teamsignals.core.study import Rating, Study
+from teamsignals.formats.study_ratings import misspelt_items
 from teamsignals.measure.agreement import UNCODED, kappa
 from teamsignals.measure.labels import TARGETS, code_groups, code_key, overlaps, quartile_labels
 from teamsignals.measure.moments import mean, ratio
@@ -54,6 +55,8 @@ def label_source(study: Study) -> str:
     coded = {m.name for m in study.meetings if m.of_kind("codes")}
     rated = {r.meeting for target in TARGETS for r in ratings_of(target, study)}
     source = settings.labels or ("codes" if coded else "ratings")
+    if source == "ratings" and (slips := list(misspelt_items(study, settings.items))):
+        raise InputError(*slips)
     if not (labelled := coded if source == "codes" else rated):
         items = listing(dict.fromkeys(rating.item for rating in study.ratings))
         raise InputError(

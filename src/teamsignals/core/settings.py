@@ -143,6 +143,10 @@ class Cohesion(Section):
     permutations: int = Field(199, ge=0, le=1_999, description="Refits on moved labels; 0 for none")
     seed: int = Field(0, ge=0, description="Seed of the folds, permutations and intervals")
 
+    @property
+    def items(self) -> tuple[str, ...]:
+        return self.social_items + self.task_items
+
 
 class Scale(Section):
     """The ends of an outcome. With a `key`, it is a ranking's distance from those ranks."""

@@ -3,11 +3,25 @@
 import hashlib
 import re
 import unicodedata
+from difflib import SequenceMatcher
+
+_LIKENESS = 0.8  # one slip in five letters: ofset is offset, but date is not rate
 
 
 def name_key(name: str) -> str:
     """What two spellings of one name share: case, spacing and Unicode form do not count."""
     return " ".join(unicodedata.normalize("NFC", name).casefold().split())
+
+
+def is_slip(word: str, meant: str) -> bool:
+    """Whether `word` is so like `meant` that it is more likely a slip than another word."""
+    return sorted(word) == sorted(meant) or SequenceMatcher(None, word, meant).ratio() >= _LIKENESS
+
+
+def is_misspelling(name: str, meant: str) -> bool:
+    """As `is_slip`, for names that users choose, of which task 1 and task 2 are two."""
+    same_numbers = re.findall(r"\d+", name) == re.findall(r"\d+", meant)
+    return same_numbers and abs(len(name) - len(meant)) < 2 and is_slip(name, meant)
 
 
 def file_name(name: str) -> str:

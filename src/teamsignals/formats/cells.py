@@ -14,6 +14,8 @@ Mask = NDArray[np.bool_]
 MISSING = ("", "na", "nan", "n/a", "#n/a", "null", "none", "-", "–", ".")
 NUMBER = r"[+-]?(?:[0-9]+(?:[.,][0-9]+|\.)?|[.,][0-9]+)(?:[eE][+-]?[0-9]+)?"
 
+LONGEST_TIME = 1e20  # beyond Unix time in nanoseconds, and far from overflowing any sum
+
 # 1,500 or 1.500: a fraction to some, a thousand and a half to others.
 _EITHER = r"[+-]?[1-9][0-9]{0,2}%s[0-9]{3}"
 # Thousands marks beyond doubt, as (the whole cell, the mark).

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import locale
 import re
 import unicodedata
 from collections import Counter
@@ -16,18 +17,17 @@ import pyarrow.csv
 from bs4.dammit import UnicodeDammit
 
 from teamsignals.core.errors import InputError
-from teamsignals.core.limits import MOST_TABLE_BYTES
+from teamsignals.core.limits import MOST_COLUMNS, MOST_TABLE_BYTES
 from teamsignals.core.text import name_key
 from teamsignals.formats.cells import MISSING, NUMBER
 
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
-MOST_COLUMNS = 16_384  # as in a spreadsheet
 WHOLE_FIT = 1000  # what `header_fit` adds for a row that has all the columns of a header
 
-_ENCODINGS = ["utf-8", "windows-1252"]  # what spreadsheets write with no byte-order mark
 _DELIMITERS = "\t;,|"  # rarest within a cell first
 _HEAD_ROWS = 300  # in which the header is looked for; GENEActiv's preamble has 100
 _HEAD_CHARACTERS = 2**20
+_FRACTION = re.compile(r"[+-]?[0-9]*[.,][0-9]+")
 _NUMBERS_AND_SPACES = re.compile(rf"(?:{NUMBER}|nan?)(?: +(?:{NUMBER}|nan?))+", re.IGNORECASE)
 
 Rows = list[list[str]]
@@ -51,12 +51,12 @@ def column_key(name: str) -> str:
     return name_key(name.replace("_", " "))
 
 
-def read_bytes(path: Path) -> bytes:
+def read_bytes(path: Path, most: int = MOST_TABLE_BYTES) -> bytes:
     """A whole file, or one sentence on why it cannot be had."""
     try:
         if not path.is_file():
             raise InputError(f"{path} does not exist or is not a file; check its name and folder.")
-        check_size(path.stat().st_size, path.name)
+        check_size(path.stat().st_size, path.name, most)
         return path.read_bytes()
     except OSError as error:
         raise InputError(
@@ -67,8 +67,10 @@ def read_bytes(path: Path) -> bytes:
 
 def decode(data: bytes, name: str) -> str:
     """The text in `data`, with accents composed and every line ended by a line feed."""
-    # Statistical detectors misread a short table with one accented name; this call is exact.
-    text = UnicodeDammit(data, user_encodings=_ENCODINGS).unicode_markup
+    # With no byte-order mark, a spreadsheet writes UTF-8 or the code page of its computer.
+    # Statistical detectors misread a short table with one accented name.
+    encodings = ["utf-8", locale.getencoding(), "windows-1252"]
+    text = UnicodeDammit(data or b"\n", user_encodings=encodings).unicode_markup
     if text is None or "\0" in text:
         raise InputError(f"{name} is not a text file; save it as UTF-8 text or CSV UTF-8.")
     return unicodedata.normalize("NFC", text.replace("\r\n", "\n").replace("\r", "\n"))
@@ -100,11 +102,11 @@ def _delimiter(heads: dict[str, Rows], lines: list[str], headers: Headers) -> st
     return next((m for m in heads if _mostly([len(row) > 1 for row in heads[m] if row])), "\t")
 
 
-def check_size(size: int, name: str) -> None:
-    if size > MOST_TABLE_BYTES:
+def check_size(size: int, name: str, most: int = MOST_TABLE_BYTES) -> None:
+    if size > most:
         raise InputError(
-            f"{name} is {size / 2**30:.1f} GB, over the limit of {MOST_TABLE_BYTES / 2**30:g} GB "
-            "for a table or text file; export the meeting's part of it."
+            f"{name} is {size / 2**20:,.0f} MB, over the limit of {most // 2**20:,} MB for such a "
+            "file; export the meeting's part of it."
         )
 
 
@@ -146,12 +148,15 @@ def find_top(rows: Rows, headers: Headers) -> tuple[int, bool]:
     filled = {i: cells for i, cells in filled.items() if cells}
     sizes = [len(cells) for cells in filled.values()]
     usual = Counter(sizes[len(sizes) // 2 :]).most_common(1)[0][0] if sizes else 0
-    above = None
+    header = None
     for i, cells in filled.items():
-        if all(re.fullmatch(NUMBER, cell) or cell.casefold() in MISSING for cell in cells):
-            named = above is not None and len(filled[above]) >= usual
-            return (above, True) if above is not None and named else (i, False)
-        above = i
+        numbers = [bool(re.fullmatch(NUMBER, cell)) for cell in cells]
+        if all(is_ or cell.casefold() in MISSING for is_, cell in zip(numbers, cells, strict=True)):
+            return (i, False) if header is None else (header, True)
+        # People may be called 1 and 2. But under a header, a row that opens with a number or holds
+        # a fraction is data, one of whose cells is at fault or has thousands marks.
+        if header is None or not (numbers[0] or any(map(_FRACTION.fullmatch, cells))):
+            header = i if len(cells) >= usual else None
     return next((i for i, cells in filled.items() if len(cells) >= usual), 0), True
 
 

@@ -12,6 +12,7 @@ from teamsignals.core.samples import Samples, Series
 from teamsignals.core.signal import JOINTS, POSE_VALUES
 from teamsignals.core.study import Source
 from teamsignals.core.text import name_key
+from teamsignals.formats.devices.continuity import without_strays
 from teamsignals.formats.options import option
 from teamsignals.formats.skeletons import identity
 from teamsignals.formats.skeletons.folders import read_folder
@@ -84,7 +85,7 @@ def _read(source: Source) -> tuple[list[_Person], float]:
             )
         )
     flat = found.values.reshape(len(found.time), -1)
-    series = (Series(found.time[own], flat[own]) for own in groups)
+    series = (without_strays(Series(found.time[own], flat[own]), found.rate) for own in groups)
     return list(map(_Person, names, tracks, series)), found.rate
 
 

@@ -13,14 +13,17 @@ from pydantic_core import ErrorDetails
 from teamsignals.core.errors import InputError, did_you_mean, listing
 from teamsignals.core.settings import Network, Settings
 from teamsignals.core.text import name_key
+from teamsignals.core.version import STUDY_FORMAT
 from teamsignals.formats.study_paths import absolute, local_path
 from teamsignals.formats.table import read_text
 
 SETTINGS_FILE = "teamsignals.toml"
+# All that a study with default settings needs in that file.
+FORMAT_LINE = f"format = {STUDY_FORMAT}  # of the study's tables; settings go below\n".encode()
 
 _SYNTAX = (
     "Write one setting a line, as name = 1.5, name = true or "
-    'name = "text", with a decimal point and straight quotation marks.'
+    'name = "text", with a decimal point and straight quotation marks. Write paths with /.'
 )
 _EXPECTED = {
     "model_type": "should be a section, with its name in square brackets",
@@ -28,6 +31,10 @@ _EXPECTED = {
     "tuple_type": 'should be a list, such as ["a", "b"]',
     "string_type": "should be text in quotation marks",
 }
+
+
+class NewerStudyError(InputError):
+    """A study whose tables may mean something else than they do to this version."""
 
 
 def read_settings(path: Path) -> Settings:
@@ -38,6 +45,14 @@ def read_settings(path: Path) -> Settings:
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"{path.name} cannot be read: {error}. {_SYNTAX}") from None
     problems: list[str] = []
+    version = given.pop("format", 1)
+    if type(version) is not int or version < 1:
+        problems.append(f"format is {version!r}; write format = {STUDY_FORMAT}, or remove it.")
+    elif version > STUDY_FORMAT:
+        raise NewerStudyError(
+            f"{path.name}: this study has format {version}, from a newer teamsignals, and this one "
+            f"reads up to {STUDY_FORMAT}; upgrade to open it."
+        )
     given = _respelled(given, Settings, "", problems)
     try:
         settings = Settings.model_validate(given)
@@ -68,7 +83,7 @@ def settings_bytes(settings: Settings) -> bytes:
     preset = Network(preset=network["preset"]).model_dump() | {"preset": Network().preset}
     if own := {name: value for name, value in network.items() if value != preset[name]}:
         written["performance"]["network"] = own
-    return tomli_w.dumps(written).encode()
+    return FORMAT_LINE + b"\n" + tomli_w.dumps(written).encode()
 
 
 def _section(annotation: Any) -> type[BaseModel] | None:
@@ -115,6 +130,8 @@ def _unknown(prefix: str, name: str, model: type[BaseModel]) -> str:
     )
     if home := next(homes, None):
         fix = f" Move it under the line [{home}]."
+    elif name_key(name) == "format":
+        fix = " Put it on the first line, in lower case."
     else:
         fix = did_you_mean(name, model.model_fields) or f" There are {listing(model.model_fields)}."
     return f"{prefix}{name} is not a setting.{fix}"

@@ -2,7 +2,10 @@
 
 import os
 import re
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path, PureWindowsPath
+from string import ascii_uppercase
 
 from teamsignals.core.errors import InputError
 from teamsignals.core.text import name_key
@@ -18,6 +21,8 @@ def absolute(path: Path) -> Path:
 def local_path(text: str, folder: Path) -> Path:
     """The file that a cell names, relative to the absolute `folder`. It need not exist."""
     text = text.strip('"')  # as Windows copies a path
+    if "\0" in text:
+        raise InputError(f"{text!r} is no path; write it with / between its folders.")
     if _ADDRESS.match(text):
         raise InputError(f"{text} is an address; download the file and give its path.")
     written = PureWindowsPath(text)
@@ -27,10 +32,39 @@ def local_path(text: str, folder: Path) -> Path:
         if name_key(folder.name) not in parts:
             raise InputError(f"{text} is on another computer; give its path from {folder}.")
         written = PureWindowsPath(*written.parts[parts.index(name_key(folder.name)) + 1 :])
+    elif is_remote(written, PureWindowsPath(folder), _mapped_drives()):
+        raise InputError(
+            f"{text} is on a network share or is a device, and a study's tables may not lead "
+            "there. Copy the file, keep the study on that share, or map it to a drive letter."
+        )
     try:
-        return _as_stored(Path(os.path.normpath(folder / written.as_posix())))
+        path = _as_stored(Path(os.path.normpath(folder / written.as_posix())))
+        check_plain(path)
     except OSError as error:
         raise InputError(f"{text[:200]} cannot be reached ({error.strerror}); check it.") from None
+    return path
+
+
+def is_remote(path: PureWindowsPath, folder: PureWindowsPath, mapped: Iterable[str]) -> bool:
+    """Whether `path` is on a share other than `folder`'s and those `mapped`, or names a device.
+
+    Windows signs in to a server as soon as a path on it is looked at, so this goes by spelling.
+    """
+    drive = path.drive.casefold()
+    if not drive or re.fullmatch(r"(\\\\\?\\)?[a-z]:", drive):
+        return False
+    return drive not in map(str.casefold, chain([folder.drive], mapped))
+
+
+def check_plain(path: Path) -> None:
+    """Refuse what is neither a file nor a folder: reading it may never end."""
+    if path.exists() and not (path.is_file() or path.is_dir()):
+        raise InputError(f"{path} is a device or a pipe; save it as a file and give that.")
+
+
+def _mapped_drives() -> Iterator[str]:
+    """The shares that the user has given a drive letter. Results name a file by its share."""
+    return (Path(f"{letter}:/").resolve().drive for letter in ascii_uppercase)
 
 
 def written_path(path: Path, folder: Path) -> str:

@@ -12,9 +12,9 @@ from teamsignals.core.errors import InputError, did_you_mean
 from teamsignals.core.limits import MOST_PEOPLE
 from teamsignals.core.settings import Settings
 from teamsignals.core.study import Exclusion, Meeting, Member, Rating, Study
-from teamsignals.core.text import name_key
+from teamsignals.core.text import is_slip, name_key
 from teamsignals.formats import study_tables as tables
-from teamsignals.formats.settings_file import SETTINGS_FILE, read_settings
+from teamsignals.formats.settings_file import SETTINGS_FILE, NewerStudyError, read_settings
 from teamsignals.formats.study_paths import absolute
 from teamsignals.formats.study_sources import check_sources, read_source
 from teamsignals.formats.study_tables import Row
@@ -70,6 +70,8 @@ def survey_study(folder: Path) -> tuple[Study, list[str]]:
 def _noting(problems: list[str]) -> Iterator[None]:
     try:
         yield
+    except NewerStudyError:
+        raise  # what else seems wrong with it may not be
     except InputError as error:
         problems += error.problems
 
@@ -97,7 +99,7 @@ def _misnamed_files(files: Sequence[Path], recordings: Sequence[Row]) -> Iterato
         suffixes = (".toml",) if suffix == "toml" else tables.TABLE_SUFFIXES
         for path in files if present.isdisjoint(spellings) else ():
             word = name_key(path.name).split(".")[0]
-            near = tables.is_slip(word, stem) or (word, stem) == ("exclusions", "exclude")
+            near = is_slip(word, stem) or (word, stem) == ("exclusions", "exclude")
             same_type = any(ending.lower() in suffixes for ending in path.suffixes)
             if near and same_type and word.isalpha() and name_key(path.name) not in listed:
                 yield f"{path.name} is not read. Rename it to {name}, or to something less alike."

@@ -24,7 +24,8 @@ APPLIES_TO: Mapping[str, tuple[Kind, ...]] = {
 
 _MEDIA = ("video", "audio")
 _MOST_DRIFT = 50_000  # ppm; 24 frames a second played at 25 is 41,667
-_MOST_RATE = 100_000  # samples a second
+_RATES = (0.0001, 100_000)  # samples a second
+_EARLIEST = -1e10  # s; an offset may take off a file's Unix time, but no more
 _RULE = re.compile(r"(?:(same\s+as)|after)\s+(.+)", re.IGNORECASE)
 
 
@@ -39,8 +40,9 @@ def read_source(row: Row, folder: Path, person: str) -> Source | None:
     if kind in _MEDIA:
         select = _voices(row, select)
     rate = row.value("rate")
-    if rate is not None and not 0 < rate <= _MOST_RATE:
-        row.reject(f"rate is {row['rate']}; give samples a second, above 0 and to {_MOST_RATE:,}.")
+    if rate is not None and not _RATES[0] <= rate <= _RATES[1]:
+        least, most = _RATES
+        row.reject(f"rate is {row['rate']}; give samples a second, from {least:g} to {most:,}.")
     offset, rule = _offset(row, folder)
     drift = row.value("drift") or 0.0
     if abs(drift) > _MOST_DRIFT:
@@ -152,7 +154,7 @@ def _offset(row: Row, folder: Path) -> tuple[float, OffsetRule | None]:
     offset = row.value("offset")
     if offset is None:
         return 0.0, OffsetRule("unset")
-    if offset > MOST_SECONDS:
+    if not _EARLIEST <= offset <= MOST_SECONDS:
         row.reject(
             f"offset {text} is beyond the limit of {MOST_SECONDS // 3600} hours. Give the meeting "
             "time at which the file starts in seconds, not milliseconds or the time of day."

@@ -3,21 +3,19 @@
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from difflib import SequenceMatcher
 from math import isnan
 from pathlib import Path
 from typing import NamedTuple
 
 from teamsignals.core.errors import InputError, did_you_mean, listing
-from teamsignals.core.limits import MOST_SECONDS
+from teamsignals.core.limits import MOST_SECONDS, MOST_STUDY_ROWS
 from teamsignals.core.study import KINDS, Kind
-from teamsignals.core.text import name_key
+from teamsignals.core.text import is_slip, name_key
 from teamsignals.formats.cells import Mask
 from teamsignals.formats.grid import WORKBOOK_SUFFIXES, column_key
 from teamsignals.formats.table import Table, Values, read_table
 
 TABLE_SUFFIXES = (".csv", ".tsv", *WORKBOOK_SUFFIXES)
-MOST_STUDY_ROWS = 500_000  # of one of a study's own tables
 
 
 class Layout(NamedTuple):
@@ -52,7 +50,6 @@ _NAME_COLUMNS = (
 # Other words for a column, which would be passed through as the user's own and so do nothing.
 _SYNONYMS = {"participant": "person", "speaker": "person", "start": "from", "end": "to"}
 _QUALIFIER = re.compile(r" ?[(\[].*| (id|name|no|number|time|s|sec|seconds|ms|hz|ppm)$")
-_LIKENESS = 0.8  # one slip in five letters: ofset is offset, but date is not rate
 _KIND_SYNONYMS = {
     "camera": "video",
     "sound": "audio",
@@ -194,11 +191,6 @@ def _without_na(
             f'a name in {listing(named)}. Leave empty cells empty; in R, write with na = "".'
         )
     return columns | {c: ["" if text == "NA" else text for text in columns[c]] for c in emptied}
-
-
-def is_slip(word: str, meant: str) -> bool:
-    """Whether `word` is so like `meant` that it is more likely a slip than another word."""
-    return sorted(word) == sorted(meant) or SequenceMatcher(None, word, meant).ratio() >= _LIKENESS
 
 
 def meant_column(name: str, absent: Sequence[str]) -> str | None:

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from teamsignals.core.errors import InputError, did_you_mean, listing
+from teamsignals.core.limits import MOST_TEXT_BYTES
 from teamsignals.formats import cells, grid
 from teamsignals.formats.cells import Mask
 from teamsignals.formats.grid import column_key
@@ -20,7 +21,8 @@ Column = str | int  # a name, or a position from 0
 Values = NDArray[np.float64]
 
 # The writer puts an apostrophe before text that a spreadsheet would run; the reader takes it off.
-FORMULA_START = r"'*[=+\-@]"
+# Where lists are parted by semicolons, a spreadsheet starts a new cell within our quotation marks.
+CELL_START, FORMULA_START = r"(^|[;\t\n])", r"('*[=+\-@])"
 
 _MOST_PROBLEMS = 5  # told of one column
 _SAMPLE_ROWS = 500  # from which a table's decimal mark is judged
@@ -105,6 +107,8 @@ class Table:
     def try_times(self, column: Column, *, required: bool = False) -> tuple[Values, Mask]:
         """The times in seconds, and which cells are at fault. Those are NaN."""
         values, faulty = self._convert(column, cells.to_seconds, required)
+        absurd = np.abs(values) > cells.LONGEST_TIME
+        values[absurd], faulty = np.nan, faulty | absurd
         if not self.delimiter:
             # A workbook takes a typed 1:15 for an hour and a quarter, and shows it as typed.
             texts = self.cells(column)
@@ -191,7 +195,7 @@ class Table:
 
 def read_text(path: Path) -> str:
     """A text file in any encoding that editors and spreadsheets write, with \\n line ends."""
-    return grid.decode(grid.read_bytes(path), path.name)
+    return grid.decode(grid.read_bytes(path, MOST_TEXT_BYTES), path.name)
 
 
 def read_table(path: Path, *headers: Sequence[str]) -> Table:
@@ -231,6 +235,6 @@ def parse_table(data: bytes, name: str, *headers: Sequence[str]) -> Table:
 
 def _tidy(column: pa.Array, *, guarded: bool) -> pa.Array:
     column = pc.utf8_trim_whitespace(column)
-    if guarded and pc.any(pc.starts_with(column, "'")).as_py():
-        return pc.replace_substring_regex(column, f"^'({FORMULA_START})", r"\1")
+    if guarded and pc.any(pc.match_substring(column, "'")).as_py():
+        return pc.replace_substring_regex(column, f"{CELL_START}'{FORMULA_START}", r"\1\2")
     return column

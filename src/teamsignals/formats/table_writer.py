@@ -4,6 +4,7 @@ import codecs
 import io
 from collections.abc import Mapping
 from datetime import datetime
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from teamsignals.formats.cells import NUMBER, matches
-from teamsignals.formats.table import FORMULA_START
+from teamsignals.formats.table import CELL_START, FORMULA_START
 
 _SHEET_ROWS = 1_048_575  # that a sheet holds below its header
 _WIDEST_COLUMN = 50  # characters
@@ -46,7 +47,7 @@ def xlsx_bytes(sheets: Mapping[str, pd.DataFrame]) -> bytes:
                 sheet.freeze_panes(1, 0)
                 rows = frame.iloc[first : first + _SHEET_ROWS]
                 for position, (label, column) in enumerate(rows.items()):
-                    sheet.write_string(0, position, str(label), bold)
+                    _write_text(sheet, 0, position, str(label), bold)
                     widest = len(str(label))
                     known = ~column.isna().to_numpy()
                     cells = zip(np.flatnonzero(known).tolist(), column[known].tolist(), strict=True)
@@ -56,10 +57,17 @@ def xlsx_bytes(sheets: Mapping[str, pd.DataFrame]) -> bytes:
                         elif isinstance(cell, int | float) and abs(cell) != np.inf:
                             sheet.write_number(row + 1, position, cell)
                         elif text := str(cell):
-                            sheet.write_string(row + 1, position, text)
+                            _write_text(sheet, row + 1, position, text)
                             widest = max(widest, len(text))
                     sheet.set_column(position, position, min(max(widest, 9) + 2, _WIDEST_COLUMN))
     return file.getvalue()
+
+
+def _write_text(sheet: Any, row: int, column: int, text: str, *style: object) -> None:
+    if text.startswith("<r>"):  # XlsxWriter would take it for markup of its own, and not escape it
+        sheet.write_rich_string(row, column, "<", "r", text[2:], *style)
+    else:
+        sheet.write_string(row, column, text, *style)
 
 
 def _fields(column: pd.Series) -> pa.Array:
@@ -69,9 +77,10 @@ def _fields(column: pd.Series) -> pa.Array:
         return pc.fill_null(pc.utf8_upper(texts) if column.dtype.kind == "b" else texts, "")
     texts = pa.table({"": column.astype("str")}).column(0).combine_chunks()
     texts = pc.utf8_trim_whitespace(pc.fill_null(texts.cast(pa.string()), ""))
-    if (formula := matches(texts, f"^{FORMULA_START}")).any():
+    if (formula := matches(texts, CELL_START + FORMULA_START)).any():
         formula = formula & ~matches(texts, f"^{NUMBER}$")
-        texts = pc.if_else(formula, pc.binary_join_element_wise("'", texts, ""), texts)
+        guarded = pc.replace_substring_regex(texts, CELL_START + FORMULA_START, r"\1'\2")
+        texts = pc.if_else(formula, guarded, texts)
     if (special := matches(texts, r'[",;\t\r\n]')).any():
         quoted = pc.binary_join_element_wise('"', pc.replace_substring(texts, '"', '""'), '"', "")
         texts = pc.if_else(special, quoted, texts)

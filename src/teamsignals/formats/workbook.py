@@ -4,25 +4,26 @@ import io
 import re
 import unicodedata
 import zipfile
-import zlib
 from datetime import datetime, time, timedelta
 
 import pyarrow as pa
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
 from teamsignals.core.errors import InputError, listing
+from teamsignals.core.limits import MOST_CELLS
+from teamsignals.formats.archives import DAMAGED, check_expansion, unpacked
 from teamsignals.formats.grid import (
     WHOLE_FIT,
     Grid,
     Headers,
     Rows,
-    check_size,
     find_top,
     header_fit,
 )
 
-_MOST_CELLS = 20_000_000  # from A1 to the last filled row and column, all of which are allocated
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]+)([0-9]+)"[^>]*(?<!/)>')
+_ODS_TAG = re.compile(rb"<table:(?:covered-)?table(-row|-cell|)(?![\w-])([^>]*)>")
+_REPEATED = re.compile(rb'-repeated="([0-9]{1,18})')
 
 
 def workbook_grid(data: bytes, name: str, headers: Headers) -> Grid:
@@ -36,7 +37,7 @@ def workbook_grid(data: bytes, name: str, headers: Headers) -> Grid:
             for sheet in book.sheets_metadata
             if sheet.visible == SheetVisibleEnum.Visible
         }
-    except (CalamineError, zipfile.BadZipFile, zlib.error, RuntimeError, EOFError):
+    except (CalamineError, *DAMAGED):
         raise InputError(
             f"{name} is not a workbook, is damaged or has a password; open it in a spreadsheet "
             "and save it again as xlsx or CSV."
@@ -54,22 +55,44 @@ def workbook_grid(data: bytes, name: str, headers: Headers) -> Grid:
 
 
 def _check_extent(data: bytes, name: str) -> None:
-    """A small file can unpack to a huge one, and one far-off cell makes a huge sheet."""
+    """One far-off cell makes a huge sheet, for every cell from A1 to it is allocated."""
     if not zipfile.is_zipfile(io.BytesIO(data)):
         return
     archive = zipfile.ZipFile(io.BytesIO(data))
-    check_size(sum(member.file_size for member in archive.infolist()), f"{name}, unpacked,")
-    for member in archive.namelist():
-        last_column, last_row = b"", 0
-        for cell in _FILLED_CELL.finditer(archive.read(member)):
-            last_row = max(last_row, int(cell[2][:9]))
-            last_column = max(last_column, cell[1][:4].rjust(4))
-        width = sum(26**i * (c - 64) for i, c in enumerate(last_column.strip()[::-1]))
-        if width * last_row > _MOST_CELLS:
+    check_expansion(len(data), sum(member.file_size for member in archive.infolist()), name)
+    for member in archive.infolist():
+        extent = _ods_extent if member.filename == "content.xml" else _xlsx_extent
+        rows, columns = extent(unpacked(archive, member, name))
+        if rows * columns > MOST_CELLS:
             raise InputError(
-                f"{name} reaches to row {last_row:,} and column {last_column.decode().strip()}, "
-                f"over the limit of {_MOST_CELLS:,} cells; delete stray cells, or save it as CSV."
+                f"{name} reaches to row {rows:,} and column {columns:,}, over the limit of "
+                f"{MOST_CELLS:,} cells; delete stray cells, or save it as CSV."
             )
+
+
+def _xlsx_extent(xml: bytes) -> tuple[int, int]:
+    """The last filled row and column, from 1."""
+    letters, rows = b"", 0
+    for cell in _FILLED_CELL.finditer(xml):
+        rows = max(rows, int(cell[2][:9]))
+        letters = max(letters, cell[1][:4].rjust(4))
+    return rows, sum(26**i * (c - 64) for i, c in enumerate(letters.strip()[::-1]))
+
+
+def _ods_extent(xml: bytes) -> tuple[int, int]:
+    """The same for OpenDocument, where a row or a cell says how often it is repeated."""
+    row = column = rows = columns = 0
+    for tag in _ODS_TAG.finditer(xml):
+        count = int(times[1]) if (times := _REPEATED.search(tag[2])) else 1
+        if not tag[1]:
+            row = 0
+        elif tag[1] == b"-row":
+            row, column = row + count, 0
+        else:
+            column += count
+            if b"value-type" in tag[2]:
+                rows, columns = max(rows, row), max(columns, column)
+    return rows, columns
 
 
 def _rows(sheet: CalamineSheet, merges: bool) -> Rows:

@@ -14,6 +14,7 @@ from teamsignals.core.settings import Outcome, Scale
 from teamsignals.core.study import Meeting, Rating, Study
 from teamsignals.core.text import name_key
 from teamsignals.formats.grid import column_key
+from teamsignals.formats.study_ratings import misspelt_items
 from teamsignals.measure.agreement import krippendorff_alpha
 
 # Outcomes that are measured from the recordings, unless the study's tables hold one of that name.
@@ -54,7 +55,7 @@ def study_indicators(study: Study) -> list[Indicator]:
     rated: dict[str, list[Rating]] = defaultdict(list)
     for rating in study.ratings:
         rated[rating.meeting].append(rating)
-    problems: list[str] = []
+    problems = list(misspelt_items(study, settings.columns))
     found = [_indicator(name, own, study, rated, problems) for name, own in counted.items()]
     if problems:
         raise InputError(*dict.fromkeys(problems))

@@ -1,19 +1,24 @@
 """What a study's analysis would read, and all that is wrong with it, without decoding any media."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from math import inf
 from pathlib import Path
 
-from teamsignals.core.errors import InputError, did_you_mean, listing
+from teamsignals.core.errors import InputError, Note, did_you_mean, listing
 from teamsignals.core.evidence import Evidence
 from teamsignals.core.study import Meeting, Source, Study
 from teamsignals.core.text import clock_time, name_key, natural_order
+from teamsignals.formats.study_ratings import misspelt_items
 from teamsignals.measure.labels import code_groups
 from teamsignals.pipeline import annotations, clocks, sensors
 from teamsignals.pipeline.job import Job
 from teamsignals.pipeline.names import is_found, named_in, stray_names
+from teamsignals.pipeline.overruns import overruns
+
+_LONG_BREAK = 600.0  # s with nothing recorded
 
 
 @dataclass
@@ -36,6 +41,9 @@ class Findings:
     warnings: list[str] = field(default_factory=list)
     seats: Path | None = None
 
+    def warn(self, meeting: Meeting, notes: Iterable[Note]) -> None:
+        self.warnings += [f"{meeting.name}, {n.subject}: {n.text}" for n in notes if n.urgent]
+
     @contextmanager
     def noting(self, source: Source | None = None) -> Iterator[None]:
         """Add the problems that the block raises, under the row of `source`, and go on."""
@@ -55,6 +63,9 @@ def check_study(study: Study, job: Job, findings: Findings) -> None:
     _check_teams(findings)
     people = {contents.meeting: contents.people for contents in findings.meetings}
     findings.problems += _unknown_rated(study, people)
+    items = (*study.settings.cohesion.items, *study.settings.performance.columns)
+    findings.problems += misspelt_items(study, items)
+    findings.warnings += dict.fromkeys(_late_ratings(study, findings))
 
 
 def _check_meeting(meeting: Meeting, job: Job, findings: Findings) -> Contents:
@@ -73,6 +84,7 @@ def _check_meeting(meeting: Meeting, job: Job, findings: Findings) -> Contents:
             for codes in list(parts[0].codes.values()):
                 _check_codes(meeting, list(codes.table["label"].unique()), job, findings)
     media = placed.of_kind("video", "audio")
+    findings.warnings += _late_recordings(media, lengths)
     worn, filmed = Evidence(), []
     for row in placed.of_kind("acceleration", "series"):
         with findings.noting(row):
@@ -90,27 +102,18 @@ def _check_meeting(meeting: Meeting, job: Job, findings: Findings) -> Contents:
         with findings.noting():
             read_all_skeletons([row for row in placed.of_kind("pose") if row.path == path])
     findings.problems += stray_names(meeting, parts)
-    findings.warnings += [
-        f"{meeting.name}, {note.subject}: {note.text}"
-        for part in parts
-        for note in part.notes
-        if note.urgent
-    ]
+    findings.warn(meeting, (note for part in parts for note in part.notes))
     # As in an analysis, a badge that is worn for longer does not lengthen the meeting.
     ends = [min(row.clock.to_meeting(lengths[row.path]), row.end) for row in media] + filmed
     ends = ends or [p.end for p in parts if p.turns or p.captions or p.codes]
-    end = max(ends or [p.end for p in parts]) if meeting.end is None else meeting.end
+    recorded = max(ends or [p.end for p in parts])
+    end = recorded if meeting.end is None else meeting.end
     if meeting.start and 0 < end <= meeting.start:
         findings.warnings.append(
             f"{meeting.name}: meetings.csv starts it at {clock_time(meeting.start)}, but its "
             f"recordings end at {clock_time(end)}. Check that the start is in seconds."
         )
-    findings.warnings += [
-        f"{meeting.name}: exclude.csv leaves out time from {clock_time(row.start)}, but the "
-        f"meeting ends at {clock_time(end)}. Check that its times are in seconds."
-        for row in meeting.exclusions
-        if 0 < end <= row.start
-    ]
+    findings.warn(meeting, overruns(meeting, parts[0], recorded))
     people = {person for part in parts for person in named_in(part)}
     people |= {row.person for row in (*meeting.sources, *worn.sources) if row.person}
     people -= {member.person for member in meeting.members if not member.include}
@@ -157,9 +160,22 @@ def _placed(meeting: Meeting, rows: list[Source], job: Job, findings: Findings) 
     ]
     with findings.noting():
         placed, notes = clocks.resolve(replace(meeting, sources=tuple(quick)), job)
-        findings.warnings += [f"{meeting.name}, {n.subject}: {n.text}" for n in notes if n.urgent]
+        findings.warn(meeting, notes)
         return placed
     return replace(meeting, sources=tuple(replace(row, rule=None) for row in rows))
+
+
+def _late_recordings(media: list[Source], lengths: Mapping[Path, float]) -> Iterator[str]:
+    """An offset in milliseconds puts a recording long after the others, and stretches a meeting."""
+    reached = inf
+    for row in sorted(media, key=lambda row: row.clock.offset):
+        if row.clock.offset > reached + _LONG_BREAK:
+            yield row.problem(
+                f"{row.path.name} starts at {clock_time(row.clock.offset)}, but the recordings "
+                f"before it end at {clock_time(reached)}. Check that its offset is in seconds."
+            )
+        end = row.clock.to_meeting(lengths[row.path])
+        reached = end if reached == inf else max(reached, end)
 
 
 def _check_codes(meeting: Meeting, codes: list[str], job: Job, findings: Findings) -> None:
@@ -201,4 +217,15 @@ def _unknown_rated(study: Study, people: Mapping[str, list[str]]) -> Iterator[st
             yield (
                 f"ratings.csv rates {person} in {name}, who is in none of its recordings."
                 f"{did_you_mean(person, known)}"
+            )
+
+
+def _late_ratings(study: Study, findings: Findings) -> Iterator[str]:
+    seconds = {contents.meeting: contents.seconds for contents in findings.meetings}
+    ends = {m.name: (m.start or 0) + seconds[m.name] for m in study.meetings if seconds[m.name]}
+    for rating in study.ratings:
+        if (rating.start or 0) >= ends.get(rating.meeting, inf):
+            yield (
+                f"{rating.meeting}: ratings.csv rates time after the meeting's end, "
+                f"{clock_time(ends[rating.meeting])}. Check that its times are in seconds."
             )

@@ -2,9 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from math import inf
-
-import numpy as np
 
 from teamsignals.core.errors import InputError, listing
 from teamsignals.core.intervals import Spans, duration, intersect, union
@@ -12,11 +9,9 @@ from teamsignals.core.limits import MOST_PEOPLE
 from teamsignals.core.samples import Samples, Series
 from teamsignals.core.study import Meeting, Source
 from teamsignals.core.text import name_key
-from teamsignals.formats.devices.continuity import in_order, sampling_rate
+from teamsignals.formats.devices.continuity import in_order, sampling_rate, without_strays
 from teamsignals.formats.devices.streams import Span
 from teamsignals.pipeline.placing import Part
-
-_STRAY = 600.0  # s; a lone sample this far from all others has a damaged timestamp
 
 
 def is_motion(source: Source) -> bool:
@@ -83,8 +78,8 @@ def _people(meeting: Meeting, source: Source, samples: Samples) -> list[tuple[So
 
 def _ordered(source: Source, series: Series, rate: float, span: Span) -> tuple[Series, Spans]:
     series, twice = in_order(series, rate)
-    apart = np.diff(series.time, prepend=-inf, append=inf) > max(_STRAY, 10 / rate)
-    kept = ~(apart[:-1] & apart[1:]) & (series.time >= span[0]) & (series.time <= span[1])
+    series = without_strays(series, rate)
+    kept = (series.time >= span[0]) & (series.time <= span[1])
     twice = intersect(twice, union(span))
     if duration(twice) > kept.sum() / rate:
         raise InputError(

@@ -55,9 +55,11 @@ def gather(meeting: Meeting, job: Job) -> Evidence:
             meeting = meeting.having_met([part.person])
             part = part._replace(source=replace(part.source, start=first, end=last))
             evidence.notes += _notes(part, name, twice, samples)
-            if len(part.holds):
+            if moving and len(part.holds):
                 # A badge is resampled at once, so that only one is ever held at its own rate.
-                parts[name].append(_on_grid(part, ACCELERATION_RATE) if moving else part)
+                part = _on_grid(part, ACCELERATION_RATE)
+            if len(part.holds):
+                parts[name].append(part)
     for name, own in parts.items():
         evidence.signals[name] = _signal(meeting, name, own, units[name])
     everything = [part for own in parts.values() for part in own]

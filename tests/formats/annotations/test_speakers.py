@@ -1,5 +1,7 @@
 import pytest
 from annotation_files import read, written
+from hypothesis import given
+from hypothesis import strategies as st
 
 from teamsignals.core.errors import InputError
 
@@ -69,3 +71,32 @@ def test_an_rttm_of_several_recordings_needs_one_chosen(data):
 def test_faults_are_named(tmp_path, name, kind, text, message):
     with pytest.raises(InputError, match=message):
         read(written(tmp_path, name, text), kind)
+
+
+def test_cues_in_every_form_of_the_standard_and_as_teams_writes_them(tmp_path):
+    text = (
+        "WEBVTT - weekly\nKind: captions\n\nSTYLE\n::cue { color: red }\n\nNOTE Bob: a remark\n\n"
+        "0:0:7.80 --> 0:0:8.180\n<v Ann>One</v>\n\n"
+        "a1b2/7-0\n00:09.000\t-->\t00:10.500 align:left\n<v.loud.first R&amp;D  Bob>Two\nlines\n"
+        "00:11.000 --> 00:12.000\n<v Ann>Both</v> <v R&amp;D Bob>at once</v>\n\n"
+        "01:00:13.000 --> 01:00:14.000\n<i><v Ann>Late</v></i>"
+    )
+    found = read(written(tmp_path, "call.vtt", text), end=4000)
+    assert found.rows == [
+        ("Ann", 7.08, 8.18, ""),
+        ("R&D Bob", 9, 10.5, ""),
+        ("Ann", 3613, 3614, ""),
+    ]
+    with pytest.raises(InputError, match="row 13: these are not a cue's times"):
+        read(written(tmp_path, "call.vtt", text.replace("00:09.000", "9 s")))
+
+
+@given(st.lists(st.integers(0, 3_000_000), min_size=1, max_size=4, unique=True), st.booleans())
+def test_cue_times_are_exact_padded_or_not(tmp_path_factory, starts, padded):
+    def stamp(ms):
+        parts = ms // 3_600_000, ms // 60_000 % 60, ms // 1000 % 60, ms % 1000
+        return ("{:02}:{:02}:{:02}.{:03}" if padded else "{}:{}:{}.{}").format(*parts)
+
+    cues = "".join(f"\n{stamp(ms)} --> {stamp(ms + 7)}\n<v A>x\n" for ms in starts)
+    found = read(written(tmp_path_factory.getbasetemp(), "cues.vtt", f"WEBVTT\n{cues}"))
+    assert found.rows == [("A", ms / 1000, (ms + 7) / 1000, "") for ms in starts]

@@ -40,8 +40,8 @@ def test_any_turns_survive_rttm_and_a_table_alike(tmp_path_factory, turns):
         for who, at, long in turns
     )
     truth = [(who, at / 100, (at + long) / 100, "") for who, at, long in turns]
-    assert read(written(folder, "any.csv", "person,start,end\n" + table)).rows == truth
-    assert read(written(folder, "any.rttm", rttm)).rows == truth
+    assert read(written(folder, "any.csv", "person,start,end\n" + table), end=12_000).rows == truth
+    assert read(written(folder, "any.rttm", rttm), end=12_000).rows == truth
 
 
 @pytest.mark.parametrize(
@@ -179,3 +179,27 @@ def test_interact_timecodes_include_their_last_frame(tmp_path):
     select = {"person column": "Sprecher", "Gesture": "nod", "DataSet": "1"}
     nods = read(path, "events", select=select, rate=25)
     assert nods.rows == [("B", 64, pytest.approx(64.04), "")]
+
+
+TALK = "person,start,end\n" + "".join(f"Maria,{i}.5,{i + 1}\n" for i in range(6))
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ("Total,18,21", "row 8: Total would count as an interval"),
+        ("Maria,7,8000", "row 8: this ends at 2:13:20, and all others by 0:06"),
+        ("Maria,-1e308,8", "row 8: start .* is not a time"),
+    ],
+)
+def test_one_row_that_is_no_turn_is_refused(tmp_path, row, message):
+    with pytest.raises(InputError, match=message):
+        read(written(tmp_path, "t.csv", TALK + row))
+
+
+@pytest.mark.parametrize(
+    ("name", "members", "told"), [("Mraia", (), 1), ("Mario", ("Mario",), 0), ("Maria 2", (), 0)]
+)
+def test_a_rare_name_that_is_nearly_another_is_told(tmp_path, name, members, told):
+    notes = read(written(tmp_path, "t.csv", f"{TALK}{name},7,8"), members=members).notes
+    assert ["Did you mean Maria?" in note.text and note.urgent for note in notes] == [True] * told

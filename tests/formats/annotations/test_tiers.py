@@ -9,6 +9,8 @@ from hypothesis import strategies as st
 from parselmouth.praat import call
 
 from teamsignals.core.errors import InputError
+from teamsignals.core.study import Clock, Meeting, Source
+from teamsignals.formats.annotations.reader import read_annotations
 from teamsignals.formats.annotations.writers import eaf_bytes, textgrid_bytes
 
 
@@ -184,4 +186,23 @@ def test_what_is_written_reads_back(tmp_path_factory, edges, text):
     tiers = {"A": [(a, b, text) for a, b in zip(times[::2], times[1::2], strict=False)]}
     for name, content in [("b.eaf", eaf_bytes(tiers)), ("b.TextGrid", textgrid_bytes(tiers, 1))]:
         (path := tmp_path_factory.getbasetemp() / name).write_bytes(content)
-        assert read(path, "codes").rows == [("A", *row) for row in tiers["A"]]
+        assert read(path, "codes", end=12_000).rows == [("A", *row) for row in tiers["A"]]
+
+
+def test_an_associated_annotation_left_empty_is_no_event(tmp_path):
+    nods = referring("n1", "p1", "") + referring("n2", "p2", "nod") + referring("n3", "p3", " ")
+    tier = f'<TIER TIER_ID="nods" PARENT_REF="parts" LINGUISTIC_TYPE_REF="n">{nods}</TIER>'
+    path = written(tmp_path, "a.eaf", DEPENDENT.replace("</TIME_ORDER>", f"</TIME_ORDER>{tier}"))
+    assert read(path, "events", select={"tier": "nods"}).rows == [("Ann", 3, 5, "")]
+
+
+@pytest.mark.parametrize(("offset", "told"), [(2, True), (7, False)])
+def test_a_recording_that_elan_starts_late_gives_the_offset_to_write(tmp_path, offset, told):
+    link = '<MEDIA_DESCRIPTOR MEDIA_URL="file:///C:/my%20cam.mp4" TIME_ORIGIN="5000"/>'
+    path = written(tmp_path, "a.eaf", DEPENDENT.replace('ds"/>', f'ds">{link}</HEADER>'))
+    rows = (
+        Source("turns", path, clock=Clock(offset)),
+        Source("video", tmp_path / "my cam.mp4", clock=Clock(2)),
+    )
+    notes = read_annotations(rows[0], Meeting("m", "t", rows)).notes
+    assert ["give it the offset 7." in note.text for note in notes] == [True] * told

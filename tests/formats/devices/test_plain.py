@@ -158,3 +158,8 @@ def test_people_in_one_table_keep_their_own_rates(tmp_path):
     evidence = gathered(row("series", table(tmp_path, "person,time,v", people, times, times), ""))
     assert evidence.signals["v"].values[:96, 1] == pytest.approx(TIME[:96], abs=0.1)
     assert not evidence.notes
+
+
+def test_a_column_of_remarks_is_no_person_but_an_empty_one_is(tmp_path):
+    path = written(tmp_path / "t.csv", "time,Ann,Bob,Remarks\n0,61,,sat down\n1,62,,\n2,63,,\n")
+    assert list(read_device(row("series", path, ""), WHOLE).people) == ["Ann", "Bob"]

@@ -3,7 +3,9 @@
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
-from pathlib import Path
+from dataclasses import replace
+from pathlib import Path, PureWindowsPath
+from urllib.parse import unquote
 from xml.etree.ElementTree import Element, ParseError
 
 import numpy as np
@@ -11,6 +13,7 @@ from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import fromstring
 
 from teamsignals.core.errors import InputError
+from teamsignals.core.limits import MOST_TEXT_BYTES
 from teamsignals.formats.annotations.entries import Entries, Tier, from_tiers
 from teamsignals.formats.grid import read_bytes
 
@@ -20,10 +23,10 @@ _SECONDS_PER_UNIT = {"milliseconds": 1e-3, "PAL-frames": 1 / 25, "NTSC-frames": 
 def read_elan(path: Path) -> Entries:
     """Every tier's annotations. A dependent tier with no participant has its parent's."""
     try:
-        document = fromstring(read_bytes(path))
+        document = fromstring(read_bytes(path, MOST_TEXT_BYTES))
         if document.tag != "ANNOTATION_DOCUMENT":
             raise ValueError(document.tag)
-        return from_tiers(path.name, list(_tiers(document)))
+        return replace(from_tiers(path.name, list(_tiers(document))), origins=_origins(document))
     except DefusedXmlException as error:
         raise InputError(
             f"{path.name} declares XML entities, which ELAN never writes and which are not safe "
@@ -33,6 +36,15 @@ def read_elan(path: Path) -> Entries:
         raise InputError(
             f"{path.name} is cut short, damaged or not an ELAN file; save it again from ELAN."
         ) from error
+
+
+def _origins(document: Element) -> tuple[tuple[str, float], ...]:
+    """The recordings that ELAN was told to start late, to line them up with others."""
+    return tuple(
+        (PureWindowsPath(unquote(link.get("MEDIA_URL", ""))).name, origin / 1000)
+        for link in document.iterfind("HEADER/MEDIA_DESCRIPTOR")
+        if (origin := float(link.get("TIME_ORIGIN", 0)))
+    )
 
 
 def _tiers(document: Element) -> Iterator[Tier]:
@@ -57,6 +69,9 @@ def _tiers(document: Element) -> Iterator[Tier]:
             (*spans[item.attrib["ANNOTATION_ID"]], _text(item.findtext("ANNOTATION_VALUE")))
             for item in tier.iterfind("ANNOTATION/*")
         ]
+        if tier.find("ANNOTATION/REF_ANNOTATION") is not None:
+            # ELAN makes one for every parent at once. Those left empty say that nothing occurred.
+            annotations = [row for row in annotations if row[2]] or annotations
         kind, parent = _text(tier.get("LINGUISTIC_TYPE_REF")), _text(tier.get("PARENT_REF"))
         yield Tier(_text(name), person, annotations, kind, parent)
     if children:

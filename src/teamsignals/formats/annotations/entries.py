@@ -29,7 +29,8 @@ class Entries:
     The fields "person" and "label" are always there; `spelled` has the file's own names for them.
     `parts` are the fields that tell recordings apart, of which a row must mean one. `rows` number
     the entries for messages, where the format has rows. An entry whose start is NaN only shows
-    that its tier exists, and one whose end is NaN was never closed.
+    that its tier exists, and one whose end is NaN was never closed. `origins` are the names
+    of linked recordings, each with the time in it from which the entries count.
     """
 
     name: str
@@ -40,6 +41,7 @@ class Entries:
     rows: NDArray[np.int64] | None = None
     parts: tuple[str, ...] = ()
     tiered: bool = False
+    origins: tuple[tuple[str, float], ...] = ()
 
     def __len__(self) -> int:
         return len(self.start)

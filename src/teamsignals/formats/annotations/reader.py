@@ -1,7 +1,9 @@
 """One row's turns, events or codes, from a file of any format, checked once."""
 
-from collections.abc import Collection
+from collections import Counter
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
+from math import inf
 
 import numpy as np
 
@@ -10,6 +12,7 @@ from teamsignals.core.intervals import UNKNOWN
 from teamsignals.core.limits import MOST_PEOPLE, MOST_SECONDS
 from teamsignals.core.signal import BoolArray
 from teamsignals.core.study import Meeting, Source
+from teamsignals.core.text import clock_time, is_misspelling, name_key
 from teamsignals.formats.annotations.choosing import choose
 from teamsignals.formats.annotations.elan import read_elan
 from teamsignals.formats.annotations.entries import Entries
@@ -19,6 +22,9 @@ from teamsignals.formats.annotations.textgrid import read_textgrid
 
 POINT_SECONDS = 0.2  # given to an event with no length: three ticks of the video's grid
 _MOST_PROBLEMS = 5  # told of one file
+_FAR = 3600.0  # s; talk does not go on for one row so long after all others have ended
+_IN_STEP = 0.1  # s
+_RARER = 5  # times fewer rows than the name that it resembles, for a name to be a likely slip
 
 
 @dataclass(frozen=True)
@@ -43,6 +49,7 @@ def read_annotations(source: Source, meeting: Meeting, known: Collection[str] = 
     entries, people, notes = choose(_entries(source), source, meeting, known)
     entries = entries.take(~np.isnan(entries.start))
     _check(entries, people, source)
+    notes += [*_slips(entries, known), *_out_of_step(entries, source, meeting)]
 
     def without(unusable: BoolArray, what: str, fix: str) -> Entries:
         if len(entries) and unusable.all():
@@ -84,6 +91,32 @@ def _entries(source: Source) -> Entries:
     return reader(path) if reader else read_interval_table(source)
 
 
+def _slips(entries: Entries, known: Collection[str]) -> Iterator[Note]:
+    """A name mistyped in a row or two makes one member more, which changes every team figure."""
+    counts = Counter(entries["person"].tolist())
+    for name in sorted(counts.keys() - {UNKNOWN, *known}):
+        for meant, count in counts.items():
+            if count >= _RARER * counts[name] and is_misspelling(name_key(name), name_key(meant)):
+                text = (
+                    f"{name} has only {counts[name]} of its rows, and counts as a member. Did you "
+                    f"mean {meant}? Correct it, or list {name} in members.csv."
+                )
+                yield Note(entries.name, text, urgent=True)
+                break
+
+
+def _out_of_step(entries: Entries, source: Source, meeting: Meeting) -> Iterator[Note]:
+    clocks = {name_key(row.path.name): row.clock for row in meeting.of_kind("video", "audio")}
+    for name, origin in entries.origins:
+        clock = clocks.get(name_key(name))
+        if clock and abs((offset := clock.to_meeting(origin)) - source.clock.offset) > _IN_STEP:
+            text = (
+                f"Its times count from {origin:g} s into {name}, but its row places it otherwise. "
+                f"To keep them in step, give it the offset {offset:g}."
+            )
+            yield Note(entries.name, text, urgent=True)
+
+
 def _check(entries: Entries, people: list[str], source: Source) -> None:
     if not people:
         text = f"{entries.name} holds no {source.kind} here; check it, or remove the row."
@@ -112,3 +145,11 @@ def _check(entries: Entries, people: list[str], source: Source) -> None:
             f"the meeting, over the limit of {MOST_SECONDS // 3600}. For milliseconds, "
             "write unit=ms in select; for times of day, give a negative offset."
         )
+    if source.kind != "events" and len(entries) > 2 and source.end == inf:
+        *_, before, end = np.sort(entries.end)
+        if end - before > max(_FAR, before - entries.start.min()):
+            raise InputError(
+                f"{entries.where(int(entries.end.argmax()))}: this ends at {clock_time(end)}, and "
+                f"all others by {clock_time(before)}. Correct it, or say in the column to of "
+                "recordings.csv how far the file holds."
+            )

@@ -2,21 +2,34 @@
 
 import html
 import re
-from math import inf
+from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from teamsignals.core.errors import InputError
 from teamsignals.formats.annotations.entries import Entries, texts
-from teamsignals.formats.cells import to_numbers, to_seconds
+from teamsignals.formats.cells import LONGEST_TIME, to_numbers
 from teamsignals.formats.table import read_text
 
 _RTTM_NAME = 7  # the speaker is the eighth field; up to two more follow
 # Zoom leads a cue with "Name: ". A sentence that happens to hold a colon is longer, or has ended.
 _LEADING_NAME = re.compile(r"([^:!?\n]{1,64}):(?: |$)")
 _NAMED_SHARE = 0.5  # of cues; with fewer, the colons belong to the sentences
+# Teams pads no field with zeros, so its 0:0:7.80 is 7 s and 80 ms.
+_STAMP = r"\s*(?:(\d{1,9}):)?([0-5]?\d):([0-5]?\d)[.,](\d{1,3})(?!\d)\s*"
+_CUE_TIMES = re.compile(f"{_STAMP}-->{_STAMP}")
+_VOICE = re.compile(r"<v(?:\.[^\s<>]*)?\s([^<>]*)>")
+_TAG = re.compile(r"<[^<>]*>")
+
+
+class _Cue(NamedTuple):
+    row: int
+    start: float
+    end: float
+    text: str
 
 
 def read_rttm(path: Path) -> Entries:
@@ -28,7 +41,7 @@ def read_rttm(path: Path) -> Entries:
         to_numbers(pa.array([line[i] if len(line) > _RTTM_NAME else "" for line in fields], "str"))
         for i in (3, 4)
     )
-    if (faulty := ~(np.abs(start + length) < inf)).any():
+    if (faulty := ~(np.maximum(np.abs(start), np.abs(length)) < LONGEST_TIME)).any():
         raise InputError(
             f"{path.name}, row {rows[faulty][0]}: this is not a whole RTTM line; write one such as "
             "SPEAKER meeting 1 50.42 0.57 <NA> <NA> Ann <NA> <NA>."
@@ -51,23 +64,38 @@ def _rttm_speaker(line: list[str]) -> str:
 
 def read_vtt(path: Path) -> Entries:
     """Cues under the names that Teams (`<v Ann>`) or Zoom (`Ann: `) gives them, without words."""
-    import webvtt
-
-    try:
-        cues = webvtt.from_string(read_text(path)).captions
-    except (webvtt.errors.MalformedFileError, webvtt.errors.MalformedCaptionError) as error:
+    text = read_text(path)
+    if not text.lstrip().startswith("WEBVTT"):
         raise InputError(
             f"{path.name} is not a WebVTT file; download the transcript again as .vtt."
-        ) from error
-    names = [cue.voice or "" for cue in cues]
+        )
+    cues = list(_cues(text, path.name))
+    names = [list(dict.fromkeys(_VOICE.findall(cue.text))) for cue in cues]
     if not any(names):
-        leads = [_LEADING_NAME.match(cue.text) for cue in cues]
+        leads = [_LEADING_NAME.match(_TAG.sub("", cue.text)) for cue in cues]
         if sum(map(bool, leads)) >= _NAMED_SHARE * len(cues):
-            names = [lead[1] if lead else "" for lead in leads]
-    fields = {
-        "person": texts(html.unescape(name).strip() for name in names),
-        "label": texts("" for _ in cues),
-    }
-    start = to_seconds(pa.array([cue.start for cue in cues], "str"))
-    end = to_seconds(pa.array([cue.end for cue in cues], "str"))
-    return Entries(path.name, start, end, fields, {"person": "speaker"})
+            names = [[lead[1]] if lead else [] for lead in leads]
+    # A cue that several share does not say who had which part of it.
+    people = (" ".join(html.unescape(own[0]).split()) if len(own) == 1 else "" for own in names)
+    fields = {"person": texts(people), "label": texts("" for _ in cues)}
+    rows, start, end = np.array([cue[:3] for cue in cues], float).reshape(-1, 3).T
+    return Entries(path.name, start, end, fields, {"person": "speaker"}, rows.astype(np.int64))
+
+
+def _cues(text: str, name: str) -> Iterator[_Cue]:
+    """Read here because webvtt-py passes in silence over cues with times as Teams writes them."""
+    lines = [*text.split("\n"), ""]
+    for i, line in enumerate(lines):
+        if "-->" not in line:  # which nothing but a cue's times may hold
+            continue
+        if not (times := _CUE_TIMES.match(line)):
+            raise InputError(
+                f"{name}, row {i + 1}: these are not a cue's times; write them as in "
+                "00:01:15.500 --> 00:01:18.000."
+            )
+        stop = next(j for j in range(i + 1, len(lines)) if not lines[j] or "-->" in lines[j])
+        parts = [int(part or 0) for part in times.groups()]
+        start, end = (
+            h * 3600_000 + m * 60_000 + s * 1000 + ms for h, m, s, ms in (parts[:4], parts[4:])
+        )
+        yield _Cue(i + 1, start / 1000, end / 1000, "\n".join(lines[i + 1 : stop]).strip())

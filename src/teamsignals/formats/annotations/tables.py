@@ -40,6 +40,7 @@ _PARTS = (
 _INTERACT_LEVEL = ("level", "level number")
 _INTERACT_PARTS = ("group", "set")
 _NO_CODES = ("number", "memo", "transcript", "comment", "comments", "data line number")
+_TOTALS = ("total", "totals", "grand total", "totale", "totaal", "summe", "gesamt", "average")
 _NOBODY = "No focal subject"  # BORIS
 _TIMECODE = r"^\d+:\d\d:\d\d[:;]\d{1,3}$"
 
@@ -54,6 +55,8 @@ def read_interval_table(source: Source) -> Entries:
     if first is None:
         table.require("start")
     assert first is not None
+    if len(table) and column_key(word := table.cells(0)[-1].as_py()).rstrip(":") in _TOTALS:
+        raise InputError(f"{table.where(-1)}: {word} would count as an interval; remove the row.")
     last, length = _time_column(table, _END), _time_column(table, _DURATION)
     interact = column_key(table.header[first]).startswith("onset")
     fields = {name: texts(table.text(i)) for i, name in enumerate(table.header) if name}

@@ -14,6 +14,7 @@ _PACKET = 32  # samples; a radio may deliver about this many at once, stamped on
 _RATE_TOLERANCE = 0.1  # share by which a file's times may differ from a rate that is given
 _UNSORTED = 0.1  # with this share of steps going back, rows were sorted by something else
 _SLOWEST_BADGE = 1.0  # Hz
+_STRAY = 600.0  # s; a lone sample this far from all others has a damaged timestamp
 
 
 def longest_step(rate: float) -> float:
@@ -89,6 +90,16 @@ def in_order(series: Series, rate: float) -> tuple[Series, Spans]:
     time, first = np.unique(time, return_index=True)
     kept = ~contains(twice, time)
     return Series(time[kept], values[first[kept]]), twice
+
+
+def without_strays(series: Series, rate: float) -> Series:
+    """`series`, whose times ascend, less the samples that lie far from all others."""
+    steps = np.diff(series.time, prepend=-np.inf, append=np.inf)
+    apart = steps > max(_STRAY, 10 / rate)
+    kept = ~(apart[:-1] & apart[1:])
+    return (
+        series if kept.all() or len(kept) == 1 else Series(series.time[kept], series.values[kept])
+    )
 
 
 def gaps(time: NDArray[np.float64], rate: float) -> Spans:

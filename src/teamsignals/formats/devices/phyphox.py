@@ -7,10 +7,12 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
+from teamsignals.core.errors import InputError
 from teamsignals.core.samples import Samples, Series
 from teamsignals.core.study import Source
 from teamsignals.formats.devices.plain import read_plain
 from teamsignals.formats.devices.streams import member_bytes, pick
+from teamsignals.formats.devices.timestamps import UNIX
 from teamsignals.formats.grid import WORKBOOK_SUFFIXES, column_key
 from teamsignals.formats.table import Table, parse_table, read_table
 
@@ -57,6 +59,8 @@ def with_pauses(samples: Samples, events: Table) -> Samples:
     if not len(starts):
         return samples
     resumed, unix = (starts.numbers(column, required=True) for column in _EVENTS[1:])
+    if (odd := np.flatnonzero((unix < 0) | (unix > UNIX[1]))).size:
+        raise InputError(f"{starts.where(int(odd[0]))}: this is no Unix time; export it again.")
     paused = unix - unix[0] - resumed
     people = {
         person: Series(time + paused[np.searchsorted(resumed[1:], time, side="right")], values)

@@ -1,6 +1,7 @@
 """Tables of numbers over time: long with a person column, or wide with a column to each person."""
 
 import re
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from teamsignals.core.errors import InputError, did_you_mean, listing
 from teamsignals.core.samples import Samples, Series
 from teamsignals.core.study import Source
 from teamsignals.core.text import name_key
+from teamsignals.formats.cells import is_missing, matches
 from teamsignals.formats.devices.continuity import sampling_rate
 from teamsignals.formats.devices.streams import AXES, pick
 from teamsignals.formats.devices.timestamps import column_times, counted_times, time_column
@@ -26,6 +28,7 @@ _UNIT = re.compile(r"\s*[(\[]([^)\]]*)[)\]]\s*$")
 # An axis as a word of its own, as in "acc_x", or closing a name, as in "accX" and "ax".
 _AXIS = re.compile(r"(?i:(?<![a-z])[xyz](?![a-z]))|(?i:[xyz])$")
 
+_OFFERED = 1000  # names among which a near one is looked for
 _GRAVITY = 9.80665  # m/s²
 _PER_G = {"g": 1.0, "mg": 1000.0, "m/s^2": _GRAVITY, "m/s2": _GRAVITY, "m/s²": _GRAVITY}
 _AT_REST = 0.25  # a seated person's badge feels 1 g, to within this share
@@ -35,7 +38,8 @@ def read_parquet(path: Path) -> Table:
     """A Parquet file as a table of text, so that it is read by the same rules as any other."""
     try:
         about = pyarrow.parquet.read_metadata(path)
-        check_size(8 * about.num_rows * about.num_columns, f"{path.name}, unpacked,")
+        stated = sum(about.row_group(i).total_byte_size for i in range(about.num_row_groups))
+        check_size(max(stated, 8 * about.num_rows * about.num_columns), f"{path.name}, unpacked,")
         with pyarrow.parquet.ParquetFile(path) as file:
             stored = file.read()
         columns = tuple(c.cast(pa.string()).fill_null("").combine_chunks() for c in stored.columns)
@@ -99,24 +103,33 @@ def _selected(source: Source, table: Table) -> Table:
     return table
 
 
-def _rows_by_person(table: Table, named: int | None) -> dict[str, NDArray[np.bool_]]:
+def _rows_by_person(table: Table, named: int | None) -> dict[str, NDArray[np.intp]]:
     if named is None:
-        return {"": np.ones(len(table), bool)}
+        return {"": np.arange(len(table))}
     cells = table.cells(named).dictionary_encode()
-    index, spellings = np.asarray(cells.indices), cells.dictionary.to_pylist()
-    if "" in spellings:
-        row = int(np.argmax(index == spellings.index("")))
-        raise InputError(f"{table.where(row)}: {table.header[named]} is empty; fill it in.")
-    keys = [name_key(spelling) for spelling in spellings]
-    firsts = np.array([keys.index(key) for key in keys])
-    people = {spellings[first]: firsts[index] == first for first in np.unique(firsts)}
-    for person, rows in people.items():
-        if rows.sum() == 1:
-            raise InputError(
-                f"{table.where(int(rows.argmax()))}: {person} has no other row; correct the name "
-                f"or remove the row.{did_you_mean(person, set(people) - {person})}"
-            )
-    return people
+    spellings = cells.dictionary.to_pylist()
+    owner = owners(np.asarray(cells.indices), spellings, table.header[named], table.where)
+    order = np.argsort(owner, kind="stable")
+    groups = np.split(order, np.flatnonzero(np.diff(owner[order])) + 1)
+    return {spellings[owner[rows[0]]]: rows for rows in groups}
+
+
+def owners(
+    index: NDArray[np.int32], spellings: Sequence[str], column: str, where: Callable[[int], str]
+) -> NDArray[np.int32]:
+    """Each row's `index` into `spellings`, as that of the first spelling of the same name."""
+    first: dict[str, int] = {}
+    firsts = [first.setdefault(name_key(name), i) for i, name in enumerate(spellings)]
+    owner = np.array(firsts, np.int32)[index]
+    if (empty := owner == first.get("", -1)).any():
+        raise InputError(f"{where(int(empty.argmax()))}: {column} is empty; fill it in.")
+    if len(lone := np.flatnonzero(np.bincount(owner) == 1)):
+        person = spellings[lone[0]]
+        raise InputError(
+            f"{where(int(np.argmax(owner == lone[0])))}: {person} has no other row; correct the "
+            f"name or remove the row.{did_you_mean(person, set(spellings[:_OFFERED]) - {person})}"
+        )
+    return owner
 
 
 def _values(source: Source, table: Table, free: list[int], *, single: bool) -> dict[str, list[int]]:
@@ -137,6 +150,7 @@ def _values(source: Source, table: Table, free: list[int], *, single: bool) -> d
             pick(source, names, "columns")
         return {f"P{i + 1}" if len(free) > 1 else "": [i] for i in free}
     free = [i for i in free if column_key(names[i]) not in _NOT_PEOPLE]
+    free = [i for i in free if not _is_remark(table.cells(i))] or free
     for usual in (source.signal or "value", "value"):
         if found := [i for i in free if column_key(names[i]) == column_key(usual)]:
             return {"": found[:1]}
@@ -145,6 +159,11 @@ def _values(source: Source, table: Table, free: list[int], *, single: bool) -> d
     for i in free:
         table.find(table.header[i])  # refuses a name that is there twice
     return {names[i]: [i] for i in free}
+
+
+def _is_remark(cells: pa.Array) -> bool:
+    """Whether a column holds words and no number. An empty one is someone who has no data."""
+    return not (matches(cells, "[0-9]").any() or is_missing(cells).all())
 
 
 def _axes(source: Source, table: Table, free: list[int], *, single: bool) -> dict[str, list[int]]:

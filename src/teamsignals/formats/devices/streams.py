@@ -1,14 +1,14 @@
 """What every device's reader shares: choosing a stream, and reaching into an archive."""
 
 import zipfile
-import zlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TypeAlias
 
 from teamsignals.core.errors import InputError, did_you_mean, listing
 from teamsignals.core.study import Source
-from teamsignals.formats.grid import check_size, column_key, read_bytes
+from teamsignals.formats.archives import DAMAGED, unpacked
+from teamsignals.formats.grid import column_key, read_bytes
 
 AXES = ("x", "y", "z")
 
@@ -55,9 +55,8 @@ def member_bytes(path: Path, name: str) -> bytes:
         return read_bytes(path / name)
     try:
         with zipfile.ZipFile(path) as archive:
-            check_size(archive.getinfo(name).file_size, f"{name} in {path.name}")
-            return archive.read(name)
-    except (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError):
+            return unpacked(archive, archive.getinfo(name), f"{name} in {path.name}")
+    except DAMAGED:
         raise InputError(
             f"{path.name} is damaged or has a password; unpack it and give the folder instead."
         ) from None

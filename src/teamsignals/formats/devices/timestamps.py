@@ -17,7 +17,7 @@ from teamsignals.formats.table import Table
 _NAMES = (r"time", r"time ?stamp|date ?time|unix(?: time)?|utc", r"t|sec(?:ond)?s(?: elapsed)?")
 _UNIT = r"(?: ?[ (\[](s|secs?|seconds|ms|milliseconds|min|minutes|utc|unix)[)\]]?)?"
 _SECONDS = {"ms": 1e-3, "milliseconds": 1e-3, "min": 60.0, "minutes": 60.0}
-_UNIX = (9.4e8, 4.2e9)  # s: from 2000 to 2100
+UNIX = (9.4e8, 4.2e9)  # s: from 2000 to 2100
 _DATE = r"^\d+[-/.]\d+[-/.]\d+|\d{4},? \d+:\d\d"
 _GLANCE = 10  # rows that show whether a column holds dates
 _NEIGHBOUR = 86_400.0  # s; a first timestamp further than this from the next ones is damaged
@@ -55,7 +55,7 @@ def column_times(table: Table, column: int) -> tuple[NDArray[np.float64], dateti
     time = table.times(column, required=True)
     usual = float(np.median(time))
     for per_second in (1, 1e3, 1e6, 1e9):
-        if _UNIX[0] < usual / per_second < _UNIX[1]:
+        if UNIX[0] < usual / per_second < UNIX[1]:
             zero = _earliest(time / per_second)
             return time / per_second - zero, datetime.fromtimestamp(zero, UTC)
     unit = re.search(f"{_UNIT}$", column_key(table.header[column]))

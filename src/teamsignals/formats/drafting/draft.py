@@ -16,7 +16,7 @@ from teamsignals.formats.drafting.line_up import chapters, first_chapter, offset
 from teamsignals.formats.drafting.naming import Naming, name_files
 from teamsignals.formats.drafting.recognise import Found, recognise, recognise_export
 from teamsignals.formats.drafting.words import date_in
-from teamsignals.formats.settings_file import SETTINGS_FILE
+from teamsignals.formats.settings_file import FORMAT_LINE, SETTINGS_FILE
 from teamsignals.formats.study_paths import absolute
 from teamsignals.formats.study_writer import study_table_files
 
@@ -62,6 +62,8 @@ def draft_study(folder: Path) -> Draft:
     for layout, path in present.items():
         if drafted.pop(f"{layout.stem}.csv", None):
             notes["kept as it is, so check that its names are those drafted"].append(path.name)
+    if not tables.find_file(folder.iterdir(), [SETTINGS_FILE]):
+        drafted[SETTINGS_FILE] = FORMAT_LINE
     told = [f"{_some(about)}: {sentence}." for sentence, about in notes.items()]
     return Draft(drafted, [*_guesses(meetings), *told, *skipped])
 

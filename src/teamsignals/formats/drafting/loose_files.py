@@ -9,7 +9,7 @@ from teamsignals.core.study import Meeting, Source, Study
 from teamsignals.core.text import name_key
 from teamsignals.formats.drafting.line_up import chapters, first_chapter, offset_rules
 from teamsignals.formats.drafting.recognise import Found, recognise
-from teamsignals.formats.study_paths import absolute
+from teamsignals.formats.study_paths import absolute, check_plain
 
 
 def study_of_files(paths: Sequence[Path], each: bool = False) -> Study:
@@ -20,6 +20,7 @@ def study_of_files(paths: Sequence[Path], each: bool = False) -> Study:
     files, problems = [], []
     for path in dict.fromkeys(map(absolute, paths)):
         try:
+            check_plain(path)
             files.append(recognise(path))
         except InputError as error:
             problems.append(error.problems[0])

@@ -11,7 +11,6 @@ from teamsignals.core.errors import InputError, listing
 from teamsignals.core.signal import POSE_VALUES, FloatArray
 from teamsignals.core.study import Source
 from teamsignals.core.text import name_key
-from teamsignals.formats.grid import read_bytes
 from teamsignals.formats.options import option
 from teamsignals.formats.skeletons.models import Detections, to_blazepose
 from teamsignals.formats.table import read_text
@@ -93,7 +92,7 @@ def _frame_files(source: Source) -> list[tuple[int, Path]]:
 
 def _openpose(path: Path) -> _Found:
     found = []
-    for person in json.loads(read_bytes(path))["people"]:
+    for person in json.loads(read_text(path))["people"]:
         if flat := person.get("pose_keypoints_2d") or person.get("pose_keypoints"):
             track = int(np.ravel(person.get("person_id", -1))[0])
             found.append(

@@ -71,7 +71,7 @@ def to_blazepose(values: FloatArray, source: Source, model: str = "") -> FloatAr
     if model not in _MODELS:
         raise InputError(
             source.problem(
-                f"which model gave the {values.shape[1]} keypoints in {source.path.name} is not "
+                f"which model gave the keypoints in {source.path.name} is not "
                 f"known. Write model=NAME in select; the names are {listing(_MODELS)}."
             )
         )

@@ -12,6 +12,7 @@ from teamsignals.core.signal import JOINTS, POSE_VALUES, BoolArray, FloatArray
 from teamsignals.core.study import Source
 from teamsignals.core.text import name_key
 from teamsignals.formats.devices.continuity import sampling_rate
+from teamsignals.formats.devices.plain import owners
 from teamsignals.formats.devices.timestamps import counted_times, time_column
 from teamsignals.formats.grid import check_size, column_key
 from teamsignals.formats.options import option
@@ -29,6 +30,7 @@ _NUMBERED = re.compile(r"(?:person[ _]?)?\d+|", re.IGNORECASE)
 _CONFIDENCE = ("visibility", "confidence", "conf", "score", "vis", "v", "c")
 _VALUES = {name: i for i, name in enumerate(POSE_VALUES[:2])} | dict.fromkeys(_CONFIDENCE, 5)
 _MOST_KEYPOINTS = 136  # Halpe's whole body
+_NO_BODY = frozenset({"face", "hand", "hands"})
 _SLOWEST = 0.5  # frames a second; times that give fewer were meant as milliseconds
 
 
@@ -42,7 +44,7 @@ def read_pose_table(source: Source) -> Detections:
     time = _times(columns, source, timed, wide=joint is None)
     if (unknown := keep & ~np.isfinite(time)).any():
         raise InputError(f"{columns.where(int(unknown.argmax()))}: the time is empty; fill it in.")
-    time, owner = time[keep], owner[keep]
+    time = time[keep]
     if joint is None:
         values, model = _wide(columns, source, keep)
     else:
@@ -61,18 +63,19 @@ def read_pose_table(source: Source) -> Detections:
 def _owners(
     columns: Columns, keep: BoolArray, *, ours: bool
 ) -> tuple[NDArray[np.int32], list[str], str]:
-    """Each row's owner, the labels, and what they are worth. In our table, numbers are names."""
+    """Each kept row's owner, the labels, and their worth. In our table, numbers are names."""
     owner, labels = np.zeros(columns.length, np.int32), [""]
     if (named := columns.table.find(*_PERSON)) is not None:
         owner, labels = columns.labels(named)
     if any(labels) if ours else not all(map(_NUMBERED.fullmatch, labels)):
-        keys = [name_key(label) for label in labels]
-        if "" in keys and (empty := keep & (owner == keys.index(""))).any():
-            raise InputError(f"{columns.where(int(empty.argmax()))}: person is empty; fill it in.")
-        return np.array([keys.index(key) for key in keys], np.int32)[owner], labels, "names"
+
+        def where(kept: int) -> str:
+            return columns.where(int(np.flatnonzero(keep)[kept]))
+
+        return owners(owner[keep], labels, "person", where), labels, "names"
     if (tracked := columns.table.find(*_TRACK)) is not None:
         owner, labels = columns.labels(tracked)
-    return owner, labels, "tracks" if tracked is not None and all(labels) else "order"
+    return owner[keep], labels, "tracks" if tracked is not None and all(labels) else "order"
 
 
 def _selected(columns: Columns, source: Source) -> BoolArray:
@@ -178,9 +181,9 @@ def _wide(columns: Columns, source: Source, keep: BoolArray) -> tuple[FloatArray
             continue
         if (joint := named_joint(rest)) >= 0:
             named[joint, value] = column
-        elif rest[-1].isdecimal() and (number := int(rest[-1])) <= _MOST_KEYPOINTS:
-            numbered[" ".join(rest[:-1])][number, value] = column
-    # The body has the most columns of any prefix: more than a box's x1 to y2, or than a hand.
+        elif rest[-1].isdecimal() and _NO_BODY.isdisjoint(rest):
+            numbered[" ".join(rest[:-1])][int(rest[-1][:9]), value] = column
+    # The body has the most columns of any prefix: more than a box's x1 to y2.
     places = named or max(numbered.values(), key=len, default={})
     if not places:
         raise InputError(
@@ -191,8 +194,11 @@ def _wide(columns: Columns, source: Source, keep: BoolArray) -> tuple[FloatArray
         )
     first = 0 if named else min(min(places)[0], 1)
     count = JOINTS if named else max(places)[0] + 1 - first
+    # MediaPipe Holistic's face and hands may follow its body. No model is known by such a count.
+    count = min(count, _MOST_KEYPOINTS + 1)
     values = np.full((int(keep.sum()), count, len(POSE_VALUES)), np.nan, np.float32)
     values[..., -1] = 1
     for (joint, value), column in places.items():
-        values[:, joint - first, value] = columns.numbers(column)[keep]
+        if joint - first < count:
+            values[:, joint - first, value] = columns.numbers(column)[keep]
     return values, "blazepose" if named else ""

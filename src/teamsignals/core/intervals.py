@@ -83,6 +83,12 @@ class Intervals:
         own = self.table["person"].to_numpy() == person
         return union(self.table[["start", "end"]].to_numpy()[own], bridge=bridge)
 
+    @property
+    def unattributed(self) -> Spans:
+        """The speech that may be a member's. A results table of turns has no labels to say."""
+        table = self.table.reindex(columns=["start", "end", "label"])
+        return union(table.loc[table["label"] == UNATTRIBUTED, ["start", "end"]])
+
 
 def joined(a: Intervals | None, b: Intervals | None) -> Intervals | None:
     """The intervals of both, either of which may be absent."""

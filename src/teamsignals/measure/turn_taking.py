@@ -6,15 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from teamsignals.core import turn_terms
-from teamsignals.core.intervals import (
-    UNATTRIBUTED,
-    UNKNOWN,
-    Intervals,
-    Spans,
-    contains,
-    intersect,
-    union,
-)
+from teamsignals.core.intervals import UNKNOWN, Intervals, Spans, contains, intersect, union
 from teamsignals.core.settings import Speech
 from teamsignals.core.signal import BoolArray, FloatArray, IntArray
 from teamsignals.measure.utterances import NOBODY, Stretches, Talk, sort_talk
@@ -62,7 +54,7 @@ def turn_taking(
 
     A scope's team is everyone observed for `min_coverage` of it, and its figures rest on the time
     in which all of them were. Speech of unknown speakers counts against silence and no further,
-    unless it is `UNATTRIBUTED` and so may be a member's: that lowers coverage by its share.
+    unless it is `unattributed` and so may be a member's: that lowers coverage by its share.
     """
     people = sorted(set(turns.observed) - {UNKNOWN})
     voices = [*people, UNKNOWN]
@@ -73,7 +65,7 @@ def turn_taking(
     ]
     breaks = np.unique(np.vstack(observed))
     talk = sort_talk(spoken[:-1], breaks, speech.short_utterance)
-    doubtful = union(turns.table.loc[turns.table["label"] == UNATTRIBUTED, ["start", "end"]])
+    doubtful = turns.unattributed
     talk = _timed_in_silence(talk, doubtful)
     anyone = union(np.vstack(spoken))
     silences = Stretches(np.zeros_like(anyone[1:, 0], int), anyone[:-1, 1], anyone[1:, 0])

@@ -4,6 +4,7 @@ from fractions import Fraction
 
 import av
 import numpy as np
+from scipy.signal import correlate, hilbert
 
 from teamsignals.core.settings import Settings
 from teamsignals.core.study import Meeting
@@ -44,3 +45,17 @@ def listen(folder, *rows, turns=None, members=(), **job):
     """The evidence of a meeting of `rows`, with its cache in `folder`."""
     job = {"settings": Settings(), "cache": Cache(folder / "cache"), **job}
     return gather(Meeting("meeting", "team", rows, members), Job(**job), turns)
+
+
+def chirps(rate, seconds=3.0, channels=2):
+    """A different sweep on each channel, so that a shift or a swap shows."""
+    time = np.arange(round(seconds * rate)) / rate
+    return np.array(
+        [0.4 * np.sin(2 * np.pi * (200 + 90 * c + 60 * time) * time) for c in range(channels)]
+    )
+
+
+def lateness(got, wanted):
+    """Seconds by which the wave `got` follows `wanted`."""
+    match = correlate(np.nan_to_num(got), wanted)
+    return (np.abs(hilbert(match)).argmax() - len(wanted) + 1) / RATE

@@ -1,5 +1,6 @@
 """Writing videos for tests and benchmarks."""
 
+from contextlib import ExitStack
 from fractions import Fraction
 from itertools import islice
 
@@ -148,3 +149,41 @@ def knocked(pictures):
         since = index % 120
         shake = round(4 * np.sin(since * 1.3)) if since < 15 else 0
         yield np.roll(picture, (shake, shake + index // 120 % 2), (0, 1))
+
+
+def remux(path, *sources, retime=None, options=None, file=None):
+    """The first stream of each of `sources` in one file, without encoding them again.
+
+    `retime(kind, seconds)` gives the seconds to add to a packet. With a `file` that cannot seek,
+    the header is left unfinished.
+    """
+    with ExitStack() as opened:
+        format_ = av.format.ContainerFormat(path.suffix[1:]).name if file else None
+        target = opened.enter_context(av.open(file or str(path), "w", format_, options))
+        packets = []
+        for clip in (opened.enter_context(av.open(str(source))) for source in sources):
+            stream = target.add_stream_from_template(clip.streams[0])
+            for packet in clip.demux(clip.streams[0]):
+                if packet.size:
+                    seconds = float(packet.dts * packet.time_base)
+                    shift = retime(stream.type, seconds) if retime else 0
+                    packet.pts += round(shift / packet.time_base)
+                    packet.dts += round(shift / packet.time_base)
+                    packet.stream = stream
+                    packets.append((seconds + shift, packet))
+        target.mux([packet for _, packet in sorted(packets, key=lambda timed: timed[0])])
+    return path
+
+
+def counting(index=0):
+    """Black to white from left to right, a red corner, and a bar that counts the frames."""
+    picture = np.tile(np.linspace(0, 255, 192)[None, :, None], (128, 1, 3)).astype(np.uint8)
+    picture[:32, :64] = 200, 30, 30
+    picture[96:] = 0
+    picture[96:, : 2 * index] = 255
+    return picture
+
+
+def count_of(frame):
+    """The index with which a decoded picture was drawn by `counting`."""
+    return round(frame.grey[104:].mean() / 255 * frame.grey.shape[1] / 2)

@@ -132,7 +132,7 @@ def _probed(path: Path, *_version: int) -> Media:
         if not streams:
             raise unreadable(path)
         indices, zero = [stream.index for stream in streams], time_zero(container, streams)
-        stated = stated_duration(container, zero)
+        stated = None if outruns_header(path) else stated_duration(container, zero)
     if stated:
         timeline = Timeline(zero, stated)
     else:

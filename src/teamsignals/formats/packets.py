@@ -11,7 +11,7 @@ from av.audio.stream import AudioStream
 from av.container import InputContainer
 from av.stream import Discard, Stream
 
-from teamsignals.formats.timeline import SLACK, Stamp, Timeline, runs_on
+from teamsignals.formats.timeline import Stamp, Timeline, runs_on
 
 Packet: TypeAlias = "av.Packet[Any]"
 
@@ -20,6 +20,8 @@ _ENCODER_DELAY = {"aac": 1024, "mp3": 1105, "mp2": 481, "ac3": 256}
 _AC3_FRAME = 1536  # samples; the other decoders state theirs
 _FIRST_PACKETS = 500  # within which sound that starts with the file has begun
 _UNINDEXED = ("mpeg", "mpegts")  # whose length is the last timestamp less the first
+_UNTIMED = ("wav", "w64", "aiff", "caf", "flac", "mp3", "wv")  # which only count samples
+_LATE = 0.15  # s: a later start is not that of reordered frames
 _STRIDE, _LEAST_STRIDES = 2**23, 64  # bytes (3 s of a camcorder) between checks, and their number
 _LEAST_BYTE_RATE = 2000  # bytes a second: a file with fewer is hardly as long as it says
 
@@ -40,10 +42,8 @@ def time_zero(container: InputContainer, streams: Sequence[Stream]) -> float:
                 continue
             # By the second packet, as some muxers stretch the first to start at zero.
             if not first.has_sidedata("skip_samples") and packet.pts is not None:
-                codec = sound.codec_context
-                ahead = _ENCODER_DELAY[codec.codec.canonical_name] - (
-                    codec.frame_size or _AC3_FRAME
-                )
+                delay = _ENCODER_DELAY[sound.codec_context.codec.canonical_name]
+                ahead = delay - (sound.codec_context.frame_size or _AC3_FRAME)
                 starts[index] = seconds(packet.pts, sound) + ahead / sound.sample_rate
             del delayed[index]
             if not delayed:
@@ -57,13 +57,16 @@ def stated_duration(container: InputContainer, zero: float) -> float | None:
     stated, size = (container.duration or 0) / av.time_base, container.size or 0
     # A bare stream's length is a guess from its bit rate, unless it has the encoder's header,
     # which also gives it a start time.
-    guessed = name in ("aac", "amr", "mp3") and not start
-    if guessed or not 0 < stated * _LEAST_BYTE_RATE < size:
+    if name in ("aac", "amr", "mp3") and not start:
+        return None
+    if name in _UNTIMED:
+        return stated
+    if not 0 < stated * _LEAST_BYTE_RATE < size:
         return None
     if name in _UNINDEXED:
         if not all(runs_on(b - a) for a, b in pairwise(_spot_checks(container, size))):
             return None
-    elif start > SLACK:  # some count the length from the first timestamp, and some from 0
+    elif start > _LATE:  # some count the length from the first timestamp, and some from 0
         return None
     return stated - max(zero - start, 0)
 

@@ -134,10 +134,3 @@ def _stream_waves(path: Path, index: int, size: int) -> Iterator[Waves]:
                     return
                 yield block.waves
         yield from (block.waves for block in blocks.finish())
-
-
-def is_cut_off(path: Path, seconds: float) -> bool:
-    """Whether an audio file ends early."""
-    from teamsignals.formats.damage import damage_notes
-
-    return any("cut off" in note.text for note in damage_notes(path, seconds, "sound"))

@@ -64,7 +64,7 @@ def survey(stamps: Iterable[Stamp], zero: float) -> Timeline:
     Timestamps that go back, or leap absurdly, are joined up, by the same amount in every stream.
     """
     shifts: dict[int, list[Shift]] = {}
-    known, jumps, landmarks = [0.0], {}, list[Stamp]()
+    known, jumps, landmarks = [0.0], dict[float, float](), list[Stamp]()
     due: dict[int, float] = {}
     ends: dict[int, float] = {}
     gaps: dict[int, tuple[int, float]] = {}  # each stream's last one: its byte and seconds
@@ -73,20 +73,22 @@ def survey(stamps: Iterable[Stamp], zero: float) -> Timeline:
         own = shifts.setdefault(stream, [Shift(0, known[-1])])
         shift = own[-1].seconds
         step = decoded + shift - due.get(stream, decoded + shift)
-        if not runs_on(step):
-            gap_byte, gap = gaps.pop(stream, (0, inf))
+        if abs(step) > SLACK:
+            exact, (gap_byte, gap) = shift - step, gaps.pop(stream, (0, inf))
+            nearest = min(known, key=lambda seconds: abs(seconds - exact))
             if abs(step + gap) <= SLACK:  # the gap was no gap, but timestamps that strayed
                 own += [Shift(gap_byte, shift - gap), Shift(byte, shift)]
+            elif abs(nearest - exact) <= SLACK:  # another stream jumped so, or this one is back
+                if known.index(nearest) < known.index(shift):
+                    jumps.pop(shift, None)
+                own.append(Shift(byte, shift := nearest))
+            elif runs_on(step):
+                gaps[stream] = byte, step
             else:
-                exact = shift - step
-                shift = min(known, key=lambda seconds: abs(seconds - exact))
-                if abs(shift - exact) > SLACK:
-                    known.append(shift := exact)
-                    jumps[shift] = ends[stream] - zero
+                known.append(shift := exact)
+                jumps[shift] = ends[stream] - zero
                 own.append(Shift(byte, shift))
             ends[stream] = -inf
-        elif step > SLACK:
-            gaps[stream] = byte, step
         due[stream] = decoded + shift + length
         late = shown - decoded if shown - decoded <= _MOST_REORDERED else 0.0
         ends[stream] = max(ends.get(stream, -inf), due[stream] + late)

@@ -24,7 +24,11 @@ Pixels: TypeAlias = NDArray[Any]  # bytes: rows, columns and perhaps red, green 
 _Timed: TypeAlias = tuple[float | None, VideoFrame]  # with its time, if it states one
 
 _GREY_PIXELS = 960  # the longer side of the grey picture, at most
-_PLANAR = {f"yuv{j}{chroma}p" for j in ("", "j") for chroma in ("420", "422", "444")}
+_BITS = {  # of the pixel formats that are read as they are
+    name.format(chroma): bits
+    for name, bits in [("yuv{}p", 8), ("yuvj{}p", 8), ("yuv{}p10le", 10), ("yuv{}p12le", 12)]
+    for chroma in (420, 422, 444)
+}
 _RATE_PACKETS = 600  # whose spacing gives the frame rate; headers often state another
 _FIELD_RATE = 40.0  # Hz: an interlaced stream that is faster holds one field in a packet
 _GOLDEN = 0.618034  # its multiples spread evenly over 0 to 1 and never repeat
@@ -59,41 +63,46 @@ class Frame:
     def __init__(self, video: Video, stored: VideoFrame, time: float) -> None:
         self.video, self.time, self.key = video, time, stored.key_frame
         self._stored = stored
-        self._converted: tuple[list[Pixels], bool] | None = None
+        # An interlaced frame holds two moments, which comb whatever moves: one is kept.
+        self._row_step = 2 if stored.interlaced_frame else 1
+        self._planes: dict[int, Pixels] = {}
         self._grey: Pixels | None = None
 
-    def _planes(self) -> tuple[list[Pixels], bool]:
-        """Y, Cb and Cr in 8 bits, and whether they use the full range."""
-        if self._converted is None:
-            stored = self._stored
-            # An interlaced frame holds two moments, which comb whatever moves: one is kept.
-            rows = 2 if stored.interlaced_frame else 1
-            if (name := stored.format.name) not in _PLANAR:
-                stored = stored.reformat(format="yuv420p", threads=1)
-            planes = [
-                np.ndarray((p.height, p.width), np.uint8, memoryview(p), strides=(p.line_size, 1))
-                for p in stored.planes
-            ]
-            full = stored.color_range == ColorRange.JPEG or name.startswith("yuvj")
-            self._converted = [plane[::rows] for plane in planes], full
-        return self._converted
+    def _plane(self, index: int) -> Pixels:
+        """Y, Cb or Cr in 8 bits."""
+        if index not in self._planes:
+            if (name := self._stored.format.name) not in _BITS:
+                self._stored = self._stored.reformat(format=(name := "yuv420p"), threads=1)
+            stored, bits = self._stored.planes[index], _BITS[name]
+            level = np.dtype(np.uint8 if bits == 8 else "<u2")
+            shape, strides = (stored.height, stored.width), (stored.line_size, level.itemsize)
+            plane: Pixels = np.ndarray(shape, level, memoryview(stored), strides=strides)
+            plane = plane[:: self._row_step]
+            self._planes[index] = (
+                plane if bits == 8 else cv2.convertScaleAbs(plane, alpha=2.0 ** (8 - bits))
+            )
+        return self._planes[index]
+
+    @property
+    def _full(self) -> bool:
+        """Whether the planes, once read, use all of 0 to 255."""
+        return self._stored.color_range == ColorRange.JPEG or "j" in self._stored.format.name
 
     @property
     def grey(self) -> Pixels:
         """The upright picture in grey levels from 0 to 255, at `video.grey_size`."""
         if self._grey is None:
             size = self.video.grey_size[:: -1 if self.video.turns % 2 else 1]
-            (luma, _, _), full = self._planes()
-            grey = shrink(luma, 2 * size[0] - 1, 2 * size[1] - 1)
+            grey = shrink(self._plane(0), 2 * size[0] - 1, 2 * size[1] - 1)
             if grey.shape[::-1] != size:
                 grey = cv2.resize(grey, size)
-            grey = relit(grey, *((1, 0) if full else (255 / 219, -16 * 255 / 219)))
+            grey = relit(grey, *((1, 0) if self._full else (255 / 219, -16 * 255 / 219)))
             self._grey = np.ascontiguousarray(np.rot90(grey, self.video.turns))
         return self._grey
 
     def thumbnail(self, width: int, height: int) -> Pixels:
         """A cheap sample of the brightness as stored, good only for comparing frames."""
-        return cv2.resize(self._planes()[0][0], (width, height))
+        return cv2.resize(self._plane(0), (width, height))
 
     def colour(self, region: Sequence[float], width: int, height: int) -> Pixels:
         """The part x, y, width, height of the upright picture as RGB; black beyond its edge."""
@@ -104,8 +113,8 @@ class Frame:
         shares /= [[self.video.width], [self.video.height]]
         for _ in range(self.video.turns):
             shares = np.array([[0, 0, 1] - shares[1], shares[0]])
-        stored, full = self._planes()
-        black = (0 if full else 16, 128, 128)
+        stored = [self._plane(index) for index in range(3)]
+        black = (0 if self._full else 16, 128, 128)
         planes = [
             cv2.warpAffine(
                 plane,
@@ -116,7 +125,7 @@ class Frame:
             )
             for plane, level in zip(stored, black, strict=True)
         ]
-        to_rgb = _to_rgb(self._stored.colorspace, full)
+        to_rgb = _to_rgb(self._stored.colorspace, self._full)
         return cv2.transform(cv2.merge(planes), np.column_stack([to_rgb, -to_rgb @ black]))
 
 
@@ -157,7 +166,10 @@ def open_video(path: Path) -> Video:
         del packets  # or all of them would be kept for it
         stamps = [stamp for stamp in map(shown, again) if stamp is not None]
         if first is None:
-            raise unreadable(path)
+            raise InputError(
+                f"No picture of {path.name} can be decoded: it is damaged, was cut off, or is "
+                "larger than the limit of 8K; check that it plays, and save it again."
+            )
         return describe(path, stream, first, stamps, media.duration)
 
 
@@ -241,8 +253,7 @@ def sparse_frames(video: Video, count: int) -> Iterator[Frame]:
 def _timed(
     stream: VideoStream, packets: Iterable[Packet], video: Video, timeline: Timeline
 ) -> Iterator[_Timed]:
-    codec, unit = stream.codec_context, seconds(1, stream)
-    avi = stream.container.format.name == "avi"  # it stores only when a frame is decoded
+    codec, unit, avi = stream.codec_context, seconds(1, stream), _is_avi(stream)
     for stored in decoded(stream, packets):
         stamp = stored.dts if avi else stored.best_effort_timestamp
         late = codec.reorder_depth / video.rate if avi else 0.0
@@ -252,13 +263,19 @@ def _timed(
 def _keyframes(
     stream: VideoStream, packets: Iterator[Packet], video: Video, timeline: Timeline, apart: float
 ) -> Iterator[_Timed]:
-    avi, due = stream.container.format.name == "avi", -np.inf
+    due = -np.inf
     for packet in (packet for packet in packets if packet.is_keyframe):
-        stamp = seconds(packet.dts, stream) if avi else shown(packet)
+        stamp = shown(packet)
         if stamp is not None and due <= (time := stamp - timeline.zero) <= timeline.duration:
             due = time + apart - 0.5 / video.rate
-            found: list[_Timed] = [(time, stored) for stored in decoded(stream, [packet])]
+            alone = [] if _is_avi(stream) else [(time, s) for s in decoded(stream, [packet])]
             stream.codec_context.flush_buffers()
             # A picture that is refreshed strip by strip is whole only some frames later.
-            yield from found or islice(_timed(stream, chain([packet], packets), video, timeline), 1)
+            later = islice(_timed(stream, chain([packet], packets), video, timeline), 1)
+            yield from alone or (timed for timed in later if timed[0] is not None)
             stream.codec_context.flush_buffers()
+
+
+def _is_avi(stream: VideoStream) -> bool:
+    """AVI stores only when a frame is decoded, and not when it is shown."""
+    return stream.container.format.name == "avi"

@@ -36,7 +36,7 @@ def study():
         views=[view(PEOPLE)],
         notes=[Note("Adaeze", "Adaeze left room.mp4.", urgent=True)],
     )
-    row = Source("audio", Path("/secret/room.mp4"), "Adaeze", select={"voice": "1"})
+    row = Source("audio", Path("/secret/room.mp4"), "Adaeze")
     own = [
         with_rows(r, row, name=f"secret {i}", team=MARKUP)
         for i, r in enumerate([*[usual] * 5, last])
@@ -74,6 +74,13 @@ def test_figures_that_would_be_one_persons_are_left_out():
     pair = text(analyzed(200, turns=talk([*PEOPLE[:1] * 5, PEOPLE[1]], 200)))
     assert "evenly" not in pair
     assert "no one spoke" in pair
+
+
+def test_what_a_shared_microphone_undercounts_is_left_out():
+    result = analyzed(200, turns=talk(PEOPLE, 200))
+    voice = Source("audio", Path("room.wav"), PEOPLE[0], select={"voice": "1"})
+    assert "voices at once" in text(result)
+    assert "voices at once" not in text(with_rows(result, voice))
 
 
 def test_a_team_that_is_named_after_a_person_goes_unnamed():

@@ -17,7 +17,7 @@ from teamsignals.report.layout import render
 from teamsignals.report.pages import REPORT, link
 from teamsignals.report.reading import Reading, Row, rows
 from teamsignals.report.wording import Finding
-from teamsignals.report.writing import SHARE, counted, day, duration, number, percent, shortened
+from teamsignals.report.writing import SHARE, day, duration, number, percent, shortened
 
 _MOST_MEETINGS = 5  # columns that fit across a sheet
 _LEAST_SEGMENTS = 3  # fewer show no course
@@ -35,6 +35,8 @@ _TALK = {
     ),
     "overlap": ("Talking at once", "of the talk had two or more voices at once"),
 }
+# A shared microphone misses much of these, and the page has no room for the caveat.
+_NEED_OWN_MICROPHONES = ("short_utterances", "overlap")
 
 
 class History(NamedTuple):
@@ -65,7 +67,7 @@ def _handout(readings: list[Reading], held: Sequence[Meeting], changes: Sequence
     facts = [
         f"Meeting {numbers[meeting.name]} of {len(held)}" * (len(held) > 1),
         day(meeting.started_at) if meeting.started_at else "",
-        counted(last.size, "person", "people") * bool(last.size),
+        wording.headcount(last),
         duration(last.result.end - last.result.start),
     ]
     recent = readings[-_MOST_MEETINGS:]
@@ -104,7 +106,8 @@ def _is_shared(reading: Reading) -> bool:
 
 
 def _talk(reading: Reading, measure: str) -> float:
-    return reading.talk(measure) if _is_shared(reading) else nan
+    undercounted = reading.found_voices and measure in _NEED_OWN_MICROPHONES
+    return reading.talk(measure) if _is_shared(reading) and not undercounted else nan
 
 
 def _written(measure: str, value: float) -> str:

@@ -86,6 +86,7 @@ def meeting_page(
         colours=colours,
         findings=wording.findings(reading, settings),
         notes=wording.omissions(reading, settings),
+        headcount=wording.headcount(reading),
         views=frames(result.views),
         stays=wording.stays(reading),
         recordings=recordings if playing else None,

@@ -11,7 +11,7 @@ from teamsignals.core.study import Box
 from teamsignals.core.terms import signal_title
 from teamsignals.core.text import clock_time
 from teamsignals.report.reading import MOVEMENT, Reading, in_order
-from teamsignals.report.writing import amount, duration, number, percent
+from teamsignals.report.writing import amount, counted, duration, number, percent
 
 # Strangers share a meeting's course, and so reach p < 0.05 too often: see docs/report.md.
 CLEAR, HINT = 0.01, 0.05
@@ -36,6 +36,17 @@ def findings(reading: Reading, settings: Settings) -> list[Finding]:
     """The summary of a meeting. It names no one."""
     found = [*_talk(reading), *_synchrony(reading, settings)]
     return found or [Finding("Summary", "Nothing could be measured.", "The reasons are below.")]
+
+
+def headcount(reading: Reading) -> str:
+    """How many took part. A microphone alone tells only of those whose voices it found."""
+    if not reading.size:
+        return ""
+    if reading.found_voices.issuperset(reading.people) and reading.coverage.keys().isdisjoint(
+        MOVEMENT
+    ):
+        return f"{counted(reading.size, 'voice')} found"
+    return counted(reading.size, "person", "people")
 
 
 def sharing(evenness: float) -> str:

@@ -242,3 +242,10 @@ def test_any_mix_of_ways_to_save_gives_the_same_table(rows, marks, encoding, end
     read = table((title + end.join(map(delimiter.join, lines))).encode(encoding), TURNS)
     assert read.text("person") == [name for name, _ in rows]
     assert read.times("start").tolist() == [cs / 100 for _, cs in rows]
+
+
+def test_among_decimal_commas_a_workbook_s_number_is_sure_but_its_text_is_not():
+    read = table(workbook([TURNS, ("a", 1.125, "2,5"), ("b", "3,5", "1.200")]), TURNS)
+    assert read.times("start").tolist() == [1.125, 3.5]
+    with pytest.raises(InputError, match=r"row 3: end 1\.200 could be a fraction or thousands"):
+        read.times("end")

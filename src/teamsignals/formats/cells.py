@@ -47,6 +47,12 @@ def decimal_marks(cells: Iterable[str]) -> set[str]:
     return {mark for cell in numbers for mark in ".," if mark in cell}
 
 
+def exact_text(number: float) -> str:
+    """A number in full. Beside a decimal comma, 1.875 could be thousands, so it is 1.8750."""
+    text = repr(float(number)).removesuffix(".0")
+    return text if "." not in text or decimal_marks([text]) else f"{text}0"
+
+
 def is_ambiguous(cells: pa.Array, marks: str) -> Mask:
     """Which cells could be fractions or thousands, if any of `marks` may group thousands."""
     return (

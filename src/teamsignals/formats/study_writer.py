@@ -8,7 +8,7 @@ import pandas as pd
 
 from teamsignals.core.study import Meeting, Source, Study
 from teamsignals.formats import study_tables as tables
-from teamsignals.formats.cells import decimal_marks
+from teamsignals.formats.cells import exact_text
 from teamsignals.formats.settings_file import SETTINGS_FILE, settings_bytes
 from teamsignals.formats.study_paths import absolute, written_path
 from teamsignals.formats.table_writer import csv_bytes
@@ -82,7 +82,5 @@ def _table(layout: tables.Layout, rows: Sequence[Cells], every_column: bool) -> 
 
 def _text(cell: object) -> str:
     if isinstance(cell, float):
-        text = repr(float(cell)).removesuffix(".0") if isfinite(cell) else ""
-        # Beside any text with a decimal comma, 1.875 could be thousands. 1.8750 cannot.
-        return text if "." not in text or decimal_marks([text]) else f"{text}0"
+        return exact_text(cell) if isfinite(cell) else ""
     return "" if cell is None else cell.isoformat() if hasattr(cell, "isoformat") else str(cell)

@@ -39,6 +39,7 @@ class Table:
 
     `header` has a name per column, as written; all are empty in a table of bare numbers. `rows`
     holds each row's number as a spreadsheet shows it, and `preamble` the rows above the header.
+    In a `typed` table, as from Parquet, a point is always a decimal mark.
     """
 
     name: str
@@ -47,6 +48,7 @@ class Table:
     rows: NDArray[np.int64]
     preamble: tuple[tuple[str, ...], ...]
     delimiter: str
+    typed: bool = False
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -151,8 +153,8 @@ class Table:
         """The marks that may group thousands here, given those that its fractions are seen with."""
         sample = {cell for c in self.columns for cell in c.slice(0, _SAMPLE_ROWS).to_pylist()}
         seen = cells.decimal_marks(sample)
-        # A workbook's numbers arrive with a point, and semicolons go with decimal commas.
-        point = "," in seen and bool(self.delimiter)
+        point = "," in seen and not self.typed
+        # Semicolons go with decimal commas.
         comma = "." in seen or not (seen or self.delimiter == ";")
         return "." * point + "," * comma
 

@@ -12,6 +12,7 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Shee
 from teamsignals.core.errors import InputError, listing
 from teamsignals.core.limits import MOST_CELLS
 from teamsignals.formats.archives import DAMAGED, check_expansion, unpacked
+from teamsignals.formats.cells import decimal_marks, exact_text
 from teamsignals.formats.grid import (
     WHOLE_FIT,
     Grid,
@@ -98,7 +99,10 @@ def _ods_extent(xml: bytes) -> tuple[int, int]:
 def _rows(sheet: CalamineSheet, merges: bool) -> Rows:
     # An error such as #REF! is kept, so that it does not pass for an empty cell.
     cells = sheet.to_python(skip_empty_area=False, preserve_errors=True)
-    rows = [[_text(cell) for cell in row] for row in cells]
+    commas = "," in decimal_marks(
+        cell.strip() for row in cells for cell in row if isinstance(cell, str) and "," in cell
+    )
+    rows = [[_text(cell, commas) for cell in row] for row in cells]
     # A cell merged down several rows holds for each of them.
     for (top, left), (bottom, _) in sheet.merged_cell_ranges if merges else ():
         for row in rows[top + 1 : bottom + 1]:
@@ -107,10 +111,10 @@ def _rows(sheet: CalamineSheet, merges: bool) -> Rows:
     return rows
 
 
-def _text(cell: object) -> str:
-    """A cell as it would be typed."""
+def _text(cell: object, commas: bool) -> str:
+    """A cell as it would be typed, on a sheet that may have decimal `commas` in its texts."""
     if isinstance(cell, float):
-        return repr(cell).removesuffix(".0")
+        return exact_text(cell) if commas else repr(cell).removesuffix(".0")
     if isinstance(cell, timedelta):
         minutes, seconds = divmod(abs(cell).total_seconds(), 60)
         clock = f"{minutes // 60:02.0f}:{minutes % 60:02.0f}:{seconds:09.6f}"

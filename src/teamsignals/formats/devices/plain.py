@@ -45,7 +45,8 @@ def read_parquet(path: Path) -> Table:
         columns = tuple(c.cast(pa.string()).fill_null("").combine_chunks() for c in stored.columns)
     except (pa.ArrowException, OSError):
         raise InputError(f"{path.name} is damaged or not a flat table; write it again.") from None
-    return Table(path.name, tuple(stored.column_names), columns, np.arange(len(stored)) + 2, (), "")
+    rows = np.arange(len(stored)) + 2
+    return Table(path.name, tuple(stored.column_names), columns, rows, (), "", typed=True)
 
 
 def read_plain(source: Source, table: Table) -> Samples:

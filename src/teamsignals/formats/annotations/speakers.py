@@ -83,7 +83,7 @@ def read_vtt(path: Path) -> Entries:
 
 
 def _cues(text: str, name: str) -> Iterator[_Cue]:
-    """Read here because webvtt-py passes in silence over cues with times as Teams writes them."""
+    """Read here because webvtt-py takes Teams' 7.80 for 7.8 s, and skips a faulty cue unsaid."""
     lines = [*text.split("\n"), ""]
     for i, line in enumerate(lines):
         if "-->" not in line:  # which nothing but a cue's times may hold

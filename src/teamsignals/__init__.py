@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from teamsignals.api.cohesion import evaluate_cohesion, predict_cohesion, train_cohesion
     from teamsignals.api.downloads import fetch_weights
     from teamsignals.api.forgetting import forget
+    from teamsignals.api.live import live
     from teamsignals.api.performance import evaluate_performance, train_performance
     from teamsignals.api.performance_scores import explain_performance, predict_performance
     from teamsignals.api.results import Results, open_results
@@ -33,6 +34,7 @@ __all__ = [
     "fetch_weights",
     "forget",
     "init",
+    "live",
     "open_results",
     "predict_cohesion",
     "predict_performance",
@@ -47,6 +49,7 @@ _HOMES = {
     "api.cohesion": ("evaluate_cohesion", "predict_cohesion", "train_cohesion"),
     "api.downloads": ("fetch_weights",),
     "api.forgetting": ("forget",),
+    "api.live": ("live",),
     "api.performance": ("evaluate_performance", "train_performance"),
     "api.performance_scores": ("explain_performance", "predict_performance"),
     "api.results": ("Results", "open_results"),

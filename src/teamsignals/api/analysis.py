@@ -51,7 +51,7 @@ def analyze(
         raise InputError(
             f"There is no audience {audience}; there are {listing(get_args(Audience))}."
         )
-    study = _with_speakers(study_of(inputs, each, features), speakers)
+    study = with_speakers(study_of(inputs, each, features), speakers)
     run = start("analyze", study, inputs, out, audience)
     if run.is_current():
         return open_results(run.folder)
@@ -92,7 +92,7 @@ def write_analysis(
     return run.finish(contents, analysis, notes, **own)
 
 
-def _with_speakers(study: Study, speakers: int | None) -> Study:
+def with_speakers(study: Study, speakers: int | None) -> Study:
     if speakers is None:
         return study
     if speakers not in range(1, MOST_PEOPLE + 1):

@@ -9,7 +9,17 @@ from typer import Argument, Option
 import teamsignals
 from teamsignals.cli.cohesion import cohesion
 from teamsignals.cli.forget import forget
-from teamsignals.cli.options import Cluster, Each, Features, Inputs, Jobs, Out, StudyFolder
+from teamsignals.cli.live import live
+from teamsignals.cli.options import (
+    Cluster,
+    Each,
+    Features,
+    Inputs,
+    Jobs,
+    Out,
+    Speakers,
+    StudyFolder,
+)
 from teamsignals.cli.performance import performance
 from teamsignals.cli.printing import finish, say, show_findings, showing_progress, warn
 from teamsignals.cli.simulate import simulate
@@ -43,10 +53,7 @@ def analyze(
     out: Out = None,
     each: Each = False,
     features: Features = None,
-    speakers: Annotated[
-        int | None,
-        Option(min=1, metavar="N", help="People at a shared microphone.", show_default="found"),
-    ] = None,
+    speakers: Speakers = None,
     audience: Annotated[
         Literal["researcher", "team"],
         Option(help="team writes one printable page a team, which shows no individual."),
@@ -84,6 +91,7 @@ def check(
     show_findings(teamsignals.check(study, seats=seats, out=out))
 
 
+app.command()(live)
 app.command()(simulate)
 app.add_typer(cohesion, name="cohesion")
 app.add_typer(performance, name="performance")

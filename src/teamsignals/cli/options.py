@@ -23,3 +23,7 @@ Jobs = Annotated[int | None, Option(min=1, help="Cores to use.", show_default="a
 Cluster = Annotated[
     str | None, Option(help="Do the work on this Dask scheduler's workers.", metavar="ADDRESS")
 ]
+Speakers = Annotated[
+    int | None,
+    Option(min=1, metavar="N", help="People at a shared microphone.", show_default="found"),
+]

@@ -75,7 +75,7 @@ def predict(
     """Score each meeting, with a 90% interval."""
     with showing_progress("Predicting") as progress:
         results = teamsignals.predict_performance(
-            *inputs, model=model, out=out, task_type=task_type, roles=_listed(roles),
+            *inputs, model=model, out=out, task_type=task_type, roles=listed(roles),
             unfold=unfold, each=each, jobs=jobs, cluster=cluster, progress=progress,
         )  # fmt: skip
     finish(results)
@@ -95,11 +95,11 @@ def explain(
     """Score each meeting, and show what the score rests on."""
     with showing_progress("Explaining") as progress:
         results = teamsignals.explain_performance(
-            *inputs, model=model, out=out, task_type=task_type, roles=_listed(roles), each=each,
+            *inputs, model=model, out=out, task_type=task_type, roles=listed(roles), each=each,
             jobs=jobs, cluster=cluster, progress=progress,
         )  # fmt: skip
     finish(results)
 
 
-def _listed(roles: str) -> list[str]:
+def listed(roles: str) -> list[str]:
     return [role.strip() for role in roles.split(",") if role.strip()]

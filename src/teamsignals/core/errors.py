@@ -1,8 +1,10 @@
 """Errors that a user can act on, and notes on what was left out."""
 
+import traceback
 from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
+from pathlib import Path
 
 _MOST_LISTED = 12
 
@@ -33,6 +35,15 @@ class Note:
     subject: str
     text: str
     urgent: bool = False
+
+
+def our_fault(error: Exception) -> str:
+    """The end of a sentence on an error that nobody foresaw."""
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    return (
+        f"a fault in teamsignals; please report it: {error!r} in {Path(place.filename).name}, "
+        f"line {place.lineno}."
+    )
 
 
 def listing(names: Iterable[object]) -> str:

@@ -1,6 +1,5 @@
 """Analyzing a study's meetings: from the cache where they are in it, and each failing alone."""
 
-import traceback
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -9,7 +8,7 @@ from threading import Lock
 from time import perf_counter
 from typing import NamedTuple, TypeAlias
 
-from teamsignals.core.errors import InputError, TeamSignalsError
+from teamsignals.core.errors import InputError, TeamSignalsError, our_fault
 from teamsignals.core.evidence import Evidence
 from teamsignals.core.results import MeetingResult
 from teamsignals.core.settings import Settings
@@ -116,11 +115,7 @@ def _analyze(task: _Task, threads: int, report: Report) -> tuple[MeetingResult |
     except OSError:
         raise  # such as a full disk, which is no fault of this meeting
     except Exception as error:  # a night's other meetings must not be lost with this one
-        place = traceback.extract_tb(error.__traceback__)[-1]
-        outcome = (
-            f"{task.meeting.name} met a fault in teamsignals; please report it: {error!r} in "
-            f"{Path(place.filename).name}, line {place.lineno}."
-        )
+        outcome = f"{task.meeting.name} met {our_fault(error)}"
     spend(left)
     return outcome, perf_counter() - began
 

@@ -59,7 +59,7 @@ def done_by_others(work: Callable[[Task], object], pieces: Sequence[Task]) -> It
 @contextmanager
 def _connected(address: str) -> Iterator[Any]:
     try:
-        client = distributed.Client(address, timeout=_PATIENCE, set_as_default=False)
+        client = distributed.Client(address, timeout=_PATIENCE)
     except (OSError, ValueError):
         raise TeamSignalsError(
             f"No Dask scheduler answers at {address}; give the address that `dask scheduler` "

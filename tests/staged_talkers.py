@@ -36,7 +36,8 @@ _MOUTHS = {
 TALKERS = tuple(_MOUTHS)
 TUNING, HELD_OUT = TALKERS[:5], TALKERS[5:]
 # still: one frame, held. loop: the frames before their sentence, back and forth. The others add
-# to the loop, except mouth, which is their sentence over and over with no sound.
+# to the loop, except mouth, which is their sentence over and over with no sound. Chewing
+# and mouthing run at an uneven pace.
 LISTENING = ("still", "loop", "sway", "jitter", "nod", "smile", "chew", "mouth")
 
 
@@ -87,21 +88,22 @@ class Talk:
         own, how, phase = self.talkers[person], self.listening[person], self.phases[person]
         index, time = self.shown[frame, person], frame / FPS
         listens = index < 0
+        uneven = time + 0.1 * np.sin(1.9 * time + 9 * phase) + 0.2 * np.sin(0.7 * time + 5 * phase)
         if listens:
             first, last = (round(FPS * edge) for edge in own.speech)
             step = frame + int(100 * phase)
             if how == "mouth":
-                index = first + step % (last - first)
+                index = first + int(uneven * FPS + 100 * phase) % (last - first)
             else:
                 quiet = max(first - 5, 2)  # lips part before the voice starts
                 index = 0 if how == "still" else abs(step % (2 * quiet) - quiet)
         picture = own.pictures[index]
 
-        def wave(hertz):
+        def wave(hertz, time=time):
             return np.sin(2 * np.pi * (hertz * time + phase))
 
         if listens and how == "chew":
-            picture = _pulled(picture, own.mouth, 0, 4.5 * (1 + wave(1.5 + phase / 3)))
+            picture = _pulled(picture, own.mouth, 0, 4.5 * (1 + wave(1.5 + phase / 3, uneven)))
         if listens and how == "smile":
             picture = _pulled(picture, own.mouth, 7 * np.clip(2 * wave(0.3), 0, 1), 0)
         right, down, degrees = 0, 0, 0

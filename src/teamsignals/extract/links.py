@@ -16,11 +16,13 @@ from teamsignals.core.intervals import (
 from teamsignals.core.signal import VIDEO_RATE, FloatArray, runs
 from teamsignals.extract.levels import FRAME_RATE
 
-_SURE, _RULED_OUT = 0.8, 0.1  # chances that a seat speaks
+_SURE, _RULED_OUT = 0.75, 0.1  # chances that a seat speaks
 _LEAST_CLAIM = 0.5  # s of speech that a link rests on
-# Standard errors of correlation that a claim needs when it is chosen from one second of speech,
-# and more for each factor e, as a longer search meets more coincidences.
-_CERTAINTY, _FOR_SEARCH = 1.2, 0.55
+_LEAST_TICKS = _LEAST_CLAIM * VIDEO_RATE
+# Standard errors of correlation that a claim on one second of speech needs: from a mouth that is
+# always moving, and from one with this much evidence of moving only now.
+_LIVELY, _CERTAINTY = (1.0, 4.0), (1.6, 0.7)
+_FOR_SEARCH = 0.6  # more for each factor e of speech, as a longer search meets more coincidences
 _MOST, _LEAD = 0.6, 2.0  # a match holds this share of the speech, and so many times the next's
 _CUE_SLACK = 0.25  # s at each end of a caption that may be the neighbour's
 
@@ -35,6 +37,7 @@ def seat_hints(
     `UNKNOWN`, so that neither is given to someone who merely sounds alike.
     """
     length = int(len(level) / FRAME_RATE * VIDEO_RATE)
+    voices = {UNKNOWN: union([]), **voices}
     talk = np.array([covered(spans, VIDEO_RATE, length) for spans in voices.values()])
     if not (mouths and talk.any()):
         return {}
@@ -44,20 +47,22 @@ def seat_hints(
     for column, steps in zip(opening.T, mouths.values(), strict=True):
         column[: len(steps)] = steps[:length]
     alone = talk & (talk.sum(axis=0) == 1)
-    lips = read_lips(opening, level, np.where(alone.any(axis=0), alone.argmax(axis=0) + 1, 0))
-    visible = lips.chance * lips.seen
-    hints = {name: np.zeros(length, bool) for name in (*mouths, *voices, UNKNOWN)}
+    lips = read_lips(opening, level, np.where(alone.any(axis=0), alone.argmax(axis=0), -1))
+    visible, seats = lips.chance * lips.seen, list(mouths)
+    hints = {name: np.zeros(length, bool) for name in (*mouths, *voices)}
     for name, own in zip(voices, alone, strict=True):
-        unexplained, owners = np.sum(1 - visible[own].sum(axis=1)), []
-        for seat, person in enumerate(mouths):
-            claim = own & (visible[:, seat] >= _SURE)
-            if claim.sum() >= _LEAST_CLAIM * VIDEO_RATE:
-                search = np.log((claim.sum() + unexplained) / VIDEO_RATE)
-                if lips.certainty(seat, claim) >= _CERTAINTY + _FOR_SEARCH * search:
-                    hints[person] |= claim
+        unexplained, owners = np.sum(1 - visible[own & lips.heard].sum(axis=1)), []
+        for seat, claim in enumerate(own & (visible >= _SURE).T):
+            if (ticks := np.sum(claim & lips.heard)) >= _LEAST_TICKS:
+                needed = np.interp(lips.lively[claim & lips.heard, seat].sum(), _LIVELY, _CERTAINTY)
+                needed += _FOR_SEARCH * np.log((ticks + unexplained) / VIDEO_RATE)
+                if lips.certainty(seat, claim & lips.heard) >= needed:
+                    hints[seats[seat]] |= claim
                     owners.append(seat)
         if owners:
-            hints[UNKNOWN] |= own & (lips.chance[:, owners].sum(axis=1) < _RULED_OUT)
+            denied = own & (lips.chance[:, owners].sum(axis=1) < _RULED_OUT)
+            for first, last in runs(denied):
+                hints[UNKNOWN][first:last] = lips.heard[first:last].sum() >= _LEAST_TICKS
         elif name != UNKNOWN:
             hints[name] |= own
     spans = {name: union((runs(own) - 0.5).clip(0) / VIDEO_RATE) for name, own in hints.items()}

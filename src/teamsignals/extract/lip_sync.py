@@ -1,31 +1,44 @@
-"""Which seat's lips say what is heard: a hidden Markov model over the seats and nobody.
+"""Which seat's lips say what is heard: a hidden Markov model over the seats and somebody unseen.
 
 A mouth speaks for itself by moving more than it does when listening, and by opening as the sound
 swells. Evidence is a log likelihood ratio, speaking against listening, for each tick and seat.
+The constants were set on five of the talkers in `benchmarks/speakers.py`.
 """
 
+from math import ceil
 from typing import NamedTuple
 
+import numba
 import numpy as np
-from numba import njit
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 
 from teamsignals.core.signal import VIDEO_RATE, BoolArray, FloatArray, IntArray
 from teamsignals.extract.levels import FRAME_RATE, SILENT
 
-LAGS = np.arange(-12, 13) * 0.03  # s by which the sound may be later than the picture
-_OWN_LAG = 6.0  # of evidence, for a seat to have another lag than the rest
+_LAGS = np.arange(-12, 13) * 0.03  # s by which the sound may be later than the picture
+_OWN_LAG = 6.0  # of evidence, for a seat to have another lag than the rest, as in a call
+
 _SYLLABLE = 0.07  # s, a Gaussian's width: what is slower is taken off both lips and sound
-_PHRASE, _WORD = 19, 9  # ticks over which a signal is scaled, and over which a mouth is lively
-_INDEPENDENT = 0.5  # of ticks: unrelated lips and speech correlate as this many samples would
-_LARGEST_STEP = 0.12  # eye spans a tick; more is a hand or a cut
+_PHRASE, _WORD = 19, 7  # ticks over which a signal is scaled, and over which a mouth is lively
+_NEAR, _AROUND, _QUIET = 0.25, 2.0, 18.0  # s, s and dB: a pause is so far under what is around
+_LARGEST_STEP, _CUT = 0.12, 0.24  # eye spans a tick: the most that counts, and a hand or a cut
 _STILL, _SPEAKING = 0.0015, 0.005  # eye spans of syllabic movement: no speaker's, and any's
 _LIVELINESS = np.geomspace(_STILL, 0.03, 14)  # the steps in which it is counted
+
 _STILL_COST = 0.6  # of evidence a tick
-_HABIT = 300  # ticks (20 s) over which a listener's habit is taken, as chewing starts and stops
-_COMMON, _RARE = 0.3, 0.02  # shares of listening: such movement is no evidence, and the most
-_CORRELATION, _PRIOR_TICKS = 0.55, 45  # of lips and sound until the meeting shows its own
-_IN_SPEECH, _IN_PAUSE, _NEW_VOICE = 0.003, 0.15, 0.5  # chance that a tick has a new speaker
+_HABITS = (75, 300)  # ticks over which a listener's habit is taken, as chewing starts and stops
+_MEMORY, _RIDGE = 20, 0.01  # ticks from which a habit foretells the next, and its shrinkage
+# Shares of listening with such movement: no evidence, the first guess, and the most evidence.
+_COMMON, _GUESS, _RARE = 0.5, 0.1, 0.02
+_INDEPENDENT = 0.55  # of ticks: unrelated lips and speech correlate as this many samples would
+_WEIGHT = 0.7  # of a tick's correlation as evidence
+_CORRELATION, _CORRELATIONS = 0.55, (0.1, 0.7)  # of lips and sound at first, and at the extremes
+
+_IN_SPEECH, _IN_PAUSE, _NEW_VOICE = 0.02, 0.15, 0.5  # chance that a tick has a new speaker
+_UNSEEN = 0.5  # the odds that a speaker is in no seat, against any one seat
+_ONE_VOICE = 0.9  # by which a seat that has a voice is less likely to have a second
+_PRIOR_TICKS = 45  # of speech that the first guesses count as
 _ROUNDS = 3
 
 
@@ -34,6 +47,8 @@ class Lips(NamedTuple):
 
     chance: FloatArray  # that the seat speaks; what is left of 1 is somebody unseen
     seen: BoolArray
+    heard: BoolArray  # (tick,): speech, without the quiet round it
+    lively: FloatArray  # the evidence of moving more than when listening
     mouth: FloatArray  # its syllabic movement and the sound's, both scaled and zero where unknown
     sound: FloatArray
 
@@ -45,84 +60,119 @@ class Lips(NamedTuple):
 
 
 def read_lips(opening: FloatArray, level: FloatArray, voice: IntArray) -> Lips:
-    """From `Mouths.opening`, the sound's level, and each tick's voice from 1, or 0 in a pause."""
-    seen = np.abs(opening) <= 2 * _LARGEST_STEP
+    """From `Mouths.opening`, the sound's level, and each tick's voice.
+
+    Voices count from 1. Speech of no known voice is 0, and a pause is -1.
+    """
+    seen = np.abs(opening) <= _CUT
     steps = np.where(seen, opening, 0).clip(-_LARGEST_STEP, _LARGEST_STEP)
-    movement = _syllabic(np.cumsum(steps, axis=0, dtype=float), VIDEO_RATE) * seen
-    liveliness = _size(movement, _WORD) / np.sqrt(_mean(seen, _WORD).clip(1 / _WORD))
+    movement = _syllabic(np.cumsum(steps, axis=0), VIDEO_RATE) * seen
+    shown = np.sqrt(_mean(seen, _WORD).clip(1 / _WORD))
+    liveliness = _size(movement, _WORD) / shown
     mouth = movement / np.maximum(_size(movement, _PHRASE), _STILL)
-    # The square root of amplitude, so that neither the loudest vowel nor the hiss decides.
-    swell = _syllabic(
-        ndimage.gaussian_filter1d(10 ** (np.nan_to_num(level, nan=SILENT) / 40), 2), FRAME_RATE
-    )
-    swell /= _size(swell, round(_PHRASE * FRAME_RATE / VIDEO_RATE)).clip(1e-9)
-    time, frames = np.arange(len(voice)) / VIDEO_RATE, np.arange(len(swell)) / FRAME_RATE
-    sounds = np.array([np.interp(time + lag, frames, swell, 0, 0) for lag in LAGS])
-    shifts = np.round(LAGS * VIDEO_RATE).astype(int)
+    sounds, audible = _swells(level, len(voice))
+    heard, seats = (voice >= 0) & audible, opening.shape[1]
+    switch = np.where(heard, _IN_SPEECH, _IN_PAUSE)
+    switch[1:][heard[1:] & heard[:-1] & (voice[1:] != voice[:-1])] = _NEW_VOICE
+    spoken = np.flatnonzero(voice >= 0)  # in a pause, the voice to come decides who is likely next
+    coming = voice[spoken[np.searchsorted(spoken[:-1], np.arange(len(voice)))]]
 
-    talk, seats = voice > 0, opening.shape[1]
-    switch = np.where(talk, _IN_SPEECH, _IN_PAUSE)
-    switch[1:][talk[1:] & talk[:-1] & (voice[1:] != voice[:-1])] = _NEW_VOICE
-    # In a pause, the voice to come decides who is likely next.
-    spoken = np.flatnonzero(talk)
-    coming = voice[spoken[np.searchsorted(spoken[:-1], np.arange(len(talk)))]]
-    owners = np.full((voice.max() + 1, seats + 1), 1 / (seats + 1))
-    chance: FloatArray = np.zeros(opening.shape)
-    correlation = _CORRELATION
-    lags = np.full(seats, len(LAGS) // 2)
-
-    def placed(values: FloatArray, lags: IntArray, sign: int = 1) -> FloatArray:
-        """Each seat's values moved from the picture's clock to the sound's, or back."""
-        moved = zip(values.T, sign * shifts[lags], strict=True)
-        return np.column_stack([ndimage.shift(own * 1.0, by, order=0) for own, by in moved])
+    anyone = np.tile(np.r_[np.ones(seats), _UNSEEN] / (seats + _UNSEEN), (voice.max() + 1, 1))
+    owners, correlation, lags = anyone, _CORRELATION, np.zeros(seats, int)
+    speaking = liveliness**2 / ((liveliness**2).sum(axis=1, keepdims=True) + _SPEAKING**2)
+    speaking *= heard[:, None]
 
     def follow(lively: FloatArray, lags: IntArray) -> tuple[FloatArray, float]:
         evidence = lively + _in_step(mouth, sounds[lags].T, correlation) * seen
-        odds = np.exp(np.pad(placed(evidence, lags) * talk[:, None], [(0, 0), (0, 1)]))
+        odds = np.exp(np.pad(_later(evidence, lags) * heard[:, None], [(0, 0), (0, 1)]))
         return _forward_backward(odds, switch, owners, coming)
 
     for done in range(_ROUNDS):
-        speaking = placed(chance, lags, -1)
-        lively = _lively(liveliness, seen * (1 - ndimage.maximum_filter1d(speaking, _WORD, 0)))
-        lively *= seen
+        listening = seen * (1 - ndimage.maximum_filter1d(speaking, _WORD, 0))
+        unforeseen = _unforeseen(movement, listening if done else seen * 1.0) / shown
+        lively = _lively(np.minimum(liveliness, unforeseen), listening) * seen
         if done == 0:
-            lags[:] = np.argmax([follow(lively, lags * 0 + lag)[1] for lag in range(len(LAGS))])
+            likelihoods = [follow(lively, np.full(seats, lag))[1] for lag in range(len(_LAGS))]
+            lags[:] = np.argmax(likelihoods)
         elif done == 1:
-            fit = sounds @ (speaking * mouth) * _INDEPENDENT * correlation / (1 - correlation**2)
+            fit = sounds @ (speaking * mouth) * _WEIGHT * correlation / (1 - correlation**2)
             fit[lags[0]] += _OWN_LAG
             lags = fit.argmax(axis=0)
-        states = follow(lively, lags)[0] * talk[:, None]
-        chance = states[:, :-1]
-        owners = np.full_like(owners, _PRIOR_TICKS / (seats + 1))
-        np.add.at(owners, voice, states)
-        owners /= owners.sum(axis=1, keepdims=True)
-        weight = placed(chance, lags, -1) * seen
-        agreed = np.sum(weight * mouth * sounds[lags].T) + _CORRELATION * _PRIOR_TICKS
-        correlation = float(np.clip(agreed / (weight.sum() + _PRIOR_TICKS), 0.1, 0.7))
-    shown = (placed(values, lags) for values in (mouth, sounds[lags].T * seen))
-    return Lips(chance, placed(seen * 1.0, lags) > 0, *shown)
+        states, _ = follow(lively, lags)
+        owners = _owners(states[heard], voice[heard], anyone)
+        speaking = _later(states[:, :-1] * heard[:, None], len(_LAGS) - 1 - lags) * seen
+        agreed = np.sum(speaking * mouth * sounds[lags].T) + _CORRELATION * _PRIOR_TICKS
+        correlation = float(np.clip(agreed / (speaking.sum() + _PRIOR_TICKS), *_CORRELATIONS))
+    placed = (_later(values, lags) for values in (lively, mouth, sounds[lags].T * seen))
+    return Lips(states[:, :-1], _later(seen * 1.0, lags) > 0, heard, *placed)
+
+
+def _swells(level: FloatArray, length: int) -> tuple[FloatArray, BoolArray]:
+    """The sound's scaled syllables at each lag and tick, and the ticks that are not quiet."""
+    level = np.nan_to_num(level.astype(float), nan=SILENT)
+    # The square root of amplitude, so that neither the loudest vowel nor the hiss decides.
+    swell = _syllabic(ndimage.gaussian_filter1d(10 ** (level / 40), 2), FRAME_RATE)
+    swell /= _size(swell, round(_PHRASE * FRAME_RATE / VIDEO_RATE)).clip(1e-9)
+    time, frames = np.arange(length) / VIDEO_RATE, np.arange(len(swell)) / FRAME_RATE
+    near, around = (ndimage.maximum_filter1d(level, int(s * FRAME_RATE)) for s in (_NEAR, _AROUND))
+    audible = np.interp(time, frames, near - around) > -_QUIET
+    return np.array([np.interp(time + lag, frames, swell, 0, 0) for lag in _LAGS]), audible
+
+
+def _later(values: FloatArray, lags: IntArray) -> FloatArray:
+    """Each seat's column moved by its lag, from the picture's clock to the sound's."""
+    rows = np.arange(len(values))[:, None] - np.round(_LAGS[lags] * VIDEO_RATE).astype(int)
+    return np.take_along_axis(values, rows.clip(0, len(values) - 1), axis=0)
+
+
+def _owners(states: FloatArray, voice: IntArray, anyone: FloatArray) -> FloatArray:
+    """The chance of each state, given a voice."""
+    held = np.zeros_like(anyone)
+    np.add.at(held, voice, states)
+    held[0] = 0
+    free = 1 - _ONE_VOICE * held / (held.sum(axis=1, keepdims=True) + 1)
+    free[:, -1] = 1
+    owners = (held + anyone * _PRIOR_TICKS) * free.prod(axis=0) / free
+    return np.asarray(owners / owners.sum(axis=1, keepdims=True))
 
 
 def _lively(liveliness: FloatArray, listening: FloatArray) -> FloatArray:
     """Evidence from how much a mouth moves: against if still, and for if it seldom moves so."""
     share: FloatArray = np.ones(liveliness.shape)
-    heard = _mean(listening, _HABIT)
+    listened = [(n, n * _mean(listening, n) + _WORD) for n in _HABITS]
     for least in _LIVELINESS:
         above = liveliness >= least
-        habit = (_mean(listening * above, _HABIT) + _COMMON * _WORD / _HABIT) / (
-            heard + _WORD / _HABIT
-        )
-        share = np.where(above, habit, share)
+        habits = [(n * _mean(listening * above, n) + _GUESS * _WORD) / all_ for n, all_ in listened]
+        share = np.where(above, np.max(habits, axis=0), share)
     moving = np.interp(np.log(liveliness + 1e-9), np.log([_STILL, _SPEAKING]), [0, 1])
     surprise = np.log(_COMMON / share.clip(_RARE, _COMMON)) / _WORD
     return np.asarray(moving * surprise - (1 - moving) * _STILL_COST)
+
+
+def _unforeseen(movement: FloatArray, listening: FloatArray) -> FloatArray:
+    """The size of the movement that a listener's own rhythm does not foretell, as chewing's does.
+
+    An autoregression is fitted to each stretch of listening, and run forward and backward.
+    """
+    padded = np.pad(movement, [(_MEMORY, _MEMORY), (0, 0)])
+    windows = sliding_window_view(padded, 2 * _MEMORY + 1, axis=0)
+    sides = windows[..., _MEMORY::-1], windows[..., _MEMORY:]  # each starts with the tick itself
+    missed = np.empty((2, *movement.shape))
+    for rows in np.array_split(np.arange(len(movement)), ceil(len(movement) / _HABITS[-1])):
+        near = np.array([side[rows] for side in sides]).transpose(2, 0, 1, 3)
+        products = ((near * listening[rows].T[:, None, :, None]).swapaxes(2, 3) @ near).sum(axis=1)
+        ridge = (_RIDGE * products[:, :1, :1] + len(rows) * _STILL**2) * np.eye(_MEMORY)
+        rhythm = np.linalg.solve(products[:, 1:, 1:] + ridge, products[:, 1:, :1])
+        error = near[..., :1] - near[..., 1:] @ rhythm[:, None]
+        missed[:, rows] = error[..., 0].transpose(1, 2, 0)
+    return np.asarray(np.min([_size(side, _WORD) for side in missed], axis=0))
 
 
 def _in_step(mouth: FloatArray, sound: FloatArray, correlation: float) -> FloatArray:
     """Evidence that two standard normal values have this correlation, and not none."""
     left = 1 - correlation**2
     misfit = (mouth - correlation * sound) ** 2 / left - mouth**2
-    return np.asarray(-_INDEPENDENT / 2 * (np.log(left) + misfit))
+    return np.asarray(-_WEIGHT / 2 * (np.log(left) + misfit))
 
 
 def _syllabic(values: FloatArray, rate: float) -> FloatArray:
@@ -130,16 +180,15 @@ def _syllabic(values: FloatArray, rate: float) -> FloatArray:
 
 
 def _mean(values: FloatArray | BoolArray, ticks: int) -> FloatArray:
-    return np.asarray(
-        ndimage.uniform_filter1d(values * 1.0, ticks, axis=0, mode="constant").clip(0)
-    )
+    mean = ndimage.uniform_filter1d(values * 1.0, ticks, axis=0, mode="constant")
+    return np.asarray(mean.clip(0))
 
 
 def _size(values: FloatArray, ticks: int) -> FloatArray:
     return np.sqrt(_mean(values**2, ticks))
 
 
-@njit(cache=True, nogil=True)
+@numba.njit(cache=True, nogil=True)
 def _forward_backward(
     odds: FloatArray, switch: FloatArray, owners: FloatArray, voice: IntArray
 ) -> tuple[FloatArray, float]:
@@ -147,17 +196,27 @@ def _forward_backward(
 
     At a tick, a new state is drawn with the chance `switch`, from the row `voice` of `owners`.
     """
-    chance, total = np.empty_like(odds), 0.0
-    before = owners[voice[0]]
-    for tick in range(len(odds)):
-        before = ((1 - switch[tick]) * before + switch[tick] * owners[voice[tick]]) * odds[tick]
-        total += np.log(before.sum())
-        before /= before.sum()
-        chance[tick] = before
-    after = np.ones(odds.shape[1])
-    for tick in range(len(odds) - 1, 0, -1):
-        after *= odds[tick]
-        after = (1 - switch[tick]) * after + switch[tick] * np.sum(after * owners[voice[tick]])
-        after /= after.sum()
-        chance[tick - 1] *= after / np.sum(chance[tick - 1] * after)
-    return chance, total
+    ticks, states = odds.shape
+    chance, after, likelihood = np.empty((ticks, states)), np.ones(states), 0.0
+    for tick in range(ticks):
+        total = 0.0
+        for state in range(states):
+            drawn = owners[voice[tick], state]
+            before = chance[tick - 1, state] if tick else drawn
+            chance[tick, state] = (before + switch[tick] * (drawn - before)) * odds[tick, state]
+            total += chance[tick, state]
+        likelihood += np.log(total)
+        for state in range(states):
+            chance[tick, state] /= total
+    for tick in range(ticks - 1, 0, -1):
+        drawn = total = 0.0
+        for state in range(states):
+            after[state] *= odds[tick, state]
+            drawn += after[state] * owners[voice[tick], state]
+        for state in range(states):
+            after[state] += switch[tick] * (drawn - after[state])
+            total += after[state] * chance[tick - 1, state]
+        for state in range(states):
+            after[state] /= total
+            chance[tick - 1, state] *= after[state]
+    return chance, likelihood

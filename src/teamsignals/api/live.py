@@ -1,0 +1,138 @@
+"""`live`: from a camera, a stream or a file in real time, to a page and then the usual results."""
+
+import signal
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
+from datetime import datetime
+from itertools import chain, count
+from os import fspath
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from threading import Event, current_thread, main_thread
+from time import perf_counter
+
+from teamsignals.api.analysis import ALWAYS_WRITTEN, with_speakers, write_analysis
+from teamsignals.api.inputs import out_folder
+from teamsignals.api.results import PathName, Results
+from teamsignals.api.run import Run
+from teamsignals.core.errors import InputError
+from teamsignals.core.files import cache_folder
+from teamsignals.core.study import Meeting, Source, Study
+from teamsignals.formats.study_paths import absolute
+from teamsignals.formats.table_writer import csv_bytes
+from teamsignals.pipeline import stored
+from teamsignals.pipeline.cache import Cache, fingerprint, key_of
+from teamsignals.pipeline.executor import Analysis, measured
+from teamsignals.pipeline.identity import Fingerprints
+from teamsignals.pipeline.job import Job
+from teamsignals.pipeline.results_folder import RUN, check_writable
+from teamsignals.pipeline.workers import usable_cores
+from teamsignals.realtime.page import page
+from teamsignals.realtime.scores import Scorer, load_scorer
+from teamsignals.realtime.server import serving
+from teamsignals.realtime.session import Session
+from teamsignals.realtime.source import Opened, open_source
+from teamsignals.realtime.spool import spooling
+from teamsignals.realtime.taken import evidence_of
+from teamsignals.weights import mediapipe_wheel, speech, voice
+
+_MOMENT = "%Y-%m-%d %H.%M.%S"
+_PREDICTED = ("predictions.csv", "predictions.html")
+_WRITTEN = (*ALWAYS_WRITTEN, *_PREDICTED)
+
+
+def live(
+    source: PathName,
+    *,
+    out: PathName | None = None,
+    model: PathName | None = None,
+    microphone: str | None = None,
+    speakers: int | None = None,
+    task_type: str = "",
+    roles: Sequence[str] = (),
+    port: int = 0,
+    stop: Event | None = None,
+    ready: Callable[[str], None] = print,
+    tell: Callable[[str], None] = lambda text: print(text, file=sys.stderr),
+) -> Results:
+    """Measure a meeting as it happens and show it on a page, then write tables and a report.
+
+    `source` is "camera", "camera:NAME", a stream's address, or a file to play in real time. It is
+    measured until it ends, `stop` is set, or Ctrl-C. `model` is a folder that `train_cohesion` or
+    `train_performance` wrote; `task_type` and `roles` are for the latter. `ready` is given the
+    page's address, and `tell` any message meanwhile. If `out` already holds results, these go
+    into a new folder within it.
+    """
+    began, now = perf_counter(), datetime.now().astimezone().replace(microsecond=0)
+    scorer = None if model is None else load_scorer(Path(model), task_type, roles)
+    settings = with_speakers(Study("", ()), speakers).settings
+    job = Job(scorer.measuring(settings) if scorer else settings, Cache(cache_folder()))
+    job.cache.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with ExitStack() as held:
+        opened = held.enter_context(closing(open_source(fspath(source), microphone)))
+        wanted = out_folder(out, (), opened.path.stem, "live")
+        meeting, files = _meeting(opened, _free(wanted, now), now)
+        for needed in [mediapipe_wheel] * opened.has_picture + [speech, voice] * opened.has_sound:
+            needed.WEIGHTS.path()  # any download comes before the clock starts
+        spool = held.enter_context(spooling(job.cache.folder))
+        session = Session(opened, meeting, job, scorer, spool)
+        stop = held.enter_context(_stopping(stop or Event()))
+        ready(held.enter_context(serving(lambda: page(session.board), port)))
+        session.run(stop, tell)
+        tell("Writing the tables and the report.")
+        study = Study(meeting.name, (meeting,), settings=job.settings)
+        run = Run("live", study, None, _free(wanted, now), files, "", job.cache, began)
+        return _write(run, session, scorer)
+
+
+def _meeting(opened: Opened, folder: Path, now: datetime) -> tuple[Meeting, Fingerprints]:
+    """A file's is named as `analyze` names it, and any other by when it began."""
+    path, filed = opened.path, opened.path.is_absolute()
+    row = Source("video" if opened.has_picture else "audio", absolute(folder) / path)
+    name = " ".join(path.stem.split()) if filed else f"{path} {now:{_MOMENT}}"
+    meeting = Meeting(name, name, (row,), started_at=None if filed else now)
+    return meeting, {row.path: fingerprint(path) if filed else key_of(name)}
+
+
+def _write(run: Run, session: Session, scorer: Scorer | None) -> Results:
+    job, notes = Job(run.study.settings, run.cache, usable_cores()), session.notes()
+    if not (taken := session.taken()):
+        raise InputError(*(n.text for n in notes), "Nothing was measured, so nothing is written.")
+    meeting, evidence = evidence_of(taken, job.settings)
+    evidence.notes[:0] = notes
+    result, more = measured(meeting, evidence, job), []
+    if scorer:
+        table, lacks = scorer.score(result, evidence, job)
+        result = replace(result, notes=[*result.notes, *lacks])
+        if len(table):
+            more = list(
+                zip(_PREDICTED, (csv_bytes(table), scorer.page(result, table)), strict=True)
+            )
+    run.remember({meeting.name: result.people})
+    with TemporaryDirectory(dir=run.cache.folder) as scratch:
+        stored.store(entry := Path(scratch, "live.zip"), result, evidence)
+        analysis = Analysis([result], {}, {meeting.name: entry}, {})
+        return write_analysis(run, analysis, more, live=session.record)
+
+
+def _free(folder: Path, began: datetime) -> Path:
+    """`folder`, or a new one within it if that would replace anything."""
+    check_writable(folder / (name := f"{began:{_MOMENT}}") / "probe", (), ())
+    within = (folder / (name if n == 1 else f"{name} ({n})") for n in count(1))
+    taken = (RUN, *_WRITTEN, "signals", "annotations")
+    return next(f for f in chain([folder], within) if not any((f / n).exists() for n in taken))
+
+
+@contextmanager
+def _stopping(stop: Event) -> Iterator[Event]:
+    """Let Ctrl-C, a closed terminal or a shutdown set `stop`, and not interrupt the writing."""
+    with ExitStack() as handlers:
+        for name in ("SIGINT", "SIGTERM", "SIGHUP") if current_thread() is main_thread() else ():
+            if (number := getattr(signal, name, None)) and signal.getsignal(
+                number
+            ) != signal.SIG_IGN:
+                before = signal.signal(number, lambda *_: stop.set())
+                handlers.callback(signal.signal, number, before)
+        yield stop

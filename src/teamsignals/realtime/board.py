@@ -1,0 +1,81 @@
+"""What the page has to show: the latest review, and a bounded history."""
+
+from dataclasses import dataclass, field, replace
+from itertools import count
+from typing import TypeVar
+
+from teamsignals.core.errors import Note
+from teamsignals.core.intervals import UNKNOWN, duration, intersect
+from teamsignals.core.study import Box
+from teamsignals.realtime.review import Point, Review
+
+HISTORY = 1800.0  # s of synchrony and scores
+_APART = 5.0  # s between their points, at least
+
+_Value = TypeVar("_Value")
+
+
+@dataclass
+class Board:
+    """One thread writes it. Whatever the page reads is replaced, and never changed in place."""
+
+    name: str
+    length: float  # s that a review covers
+    has_picture: bool
+    has_sound: bool
+    model: str | None = None  # the study that it learned from
+    skill: list[tuple[str, str, str]] = field(default_factory=list)
+
+    elapsed: float = 0.0
+    dropping: bool = False
+    stale: str = ""  # why the last review failed
+    notices: list[str] = field(default_factory=list)
+    seats: dict[str, Box] = field(default_factory=dict)
+    size: tuple[int, int] = (16, 9)
+
+    latest: Review = field(default_factory=Review)
+    synchrony: list[Point] = field(default_factory=list)
+    scores: dict[str, list[Point]] = field(default_factory=dict)
+    score_notes: list[Note] = field(default_factory=list)
+
+    def add(self, review: Review) -> None:
+        self.latest = _named_as_before(review, self.latest)
+        self.synchrony = _extended(self.synchrony, review.synchrony)
+        if review.scores is not None:
+            unknown = Point(review.end, float("nan"))
+            self.scores = {
+                target: _extended(self.scores.get(target, []), review.scores.get(target, unknown))
+                for target in self.scores | review.scores
+            }
+            self.score_notes = review.notes
+
+
+def _extended(points: list[Point], point: Point) -> list[Point]:
+    if len(points) > 1 and points[-1].time - points[-2].time < _APART:
+        points = points[:-1]
+    return [*(old for old in points if old.time > point.time - HISTORY), point]
+
+
+def _named_as_before(now: Review, before: Review) -> Review:
+    """Voices are numbered anew in every review, so each takes the number that its speech had."""
+    voices, known = (
+        [p for p in own.speech if p != UNKNOWN and p not in own.movement] for own in (now, before)
+    )
+    shared = sorted(
+        (-duration(intersect(now.speech[new], before.speech[old])), new, old)
+        for new in voices
+        for old in known
+    )
+    names: dict[str, str] = {}
+    for overlap, new, old in shared:
+        if overlap and new not in names and old not in names.values():
+            names[new] = old
+    free = (name for n in count(1) if (name := f"Voice {n}") not in names.values())
+    names |= {voice: next(free) for voice in voices if voice not in names}
+
+    def renamed(by_person: dict[str, _Value]) -> dict[str, _Value]:
+        return {names.get(person, person): value for person, value in by_person.items()}
+
+    return replace(
+        now, shares=renamed(now.shares), speech=renamed(now.speech), heard=renamed(now.heard)
+    )

@@ -1,0 +1,101 @@
+"""A trained model of either kind, applied to evidence as `predict` applies it to recordings."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import nan
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple, TypeAlias
+
+import pandas as pd
+
+from teamsignals.cohesion import trained as cohesion
+from teamsignals.core.errors import InputError, Note, TeamSignalsError
+from teamsignals.core.evidence import Evidence
+from teamsignals.core.results import MeetingResult
+from teamsignals.core.settings import Settings
+from teamsignals.learn.model_folder import is_model_of
+from teamsignals.performance import model as performance
+from teamsignals.performance.assembly import Assembly
+from teamsignals.performance.attributes import Profile
+from teamsignals.performance.findings import MEAN, NETWORK, ONLY_THE_MEAN
+from teamsignals.performance.fits import NEEDS_DEEP, has_deep
+from teamsignals.performance.scoring import Scoring, model_plan, model_settings
+from teamsignals.performance.store import store_assembly
+from teamsignals.pipeline.job import Job
+from teamsignals.pipeline.windows import features_at
+from teamsignals.report.cohesion.predictions import prediction_page
+from teamsignals.report.performance.scores import score_files
+
+
+class Scores(NamedTuple):
+    """The rows of predictions.csv, and what they lack or why there are none."""
+
+    table: pd.DataFrame
+    notes: list[Note]
+
+
+@dataclass(frozen=True)
+class Cohesion:
+    model: cohesion.Model
+
+    def measuring(self, own: Settings) -> Settings:
+        return self.model.measuring(own)
+
+    def usual(self, target: str) -> float:
+        """What a team that nothing is known of would get, where the model says."""
+        return 0.5 if target in self.model.about.targets else nan
+
+    def score(self, result: MeetingResult, evidence: Evidence, job: Job) -> Scores:
+        tables = {job.settings.time.window: result.tables.features}
+        windows = {w for chosen in self.model.about.windows.values() for w in chosen.values()}
+        for window in sorted(windows - tables.keys()):
+            tables[window] = features_at(window, result.meeting, evidence, job)
+        table = cohesion.predict(self.model, tables)
+        reasons = cohesion.shortfalls(self.model, table, [result.meeting])
+        return Scores(table, [Note("Prediction", text, True) for text in reasons.values()])
+
+    def page(self, result: MeetingResult, table: pd.DataFrame) -> bytes:
+        return prediction_page(result.meeting.name, table, [result], {}, self.model).encode()
+
+
+@dataclass(frozen=True)
+class Performance:
+    model: performance.Model
+    given: Profile
+
+    def measuring(self, own: Settings) -> Settings:
+        return model_settings(self.model, own)
+
+    def usual(self, target: str) -> float:
+        return self.model.about.mean
+
+    def score(self, result: MeetingResult, evidence: Evidence, job: Job) -> Scores:
+        about = self.model.about
+        plan = model_plan(self.model) if NETWORK in about.blend else None
+        with TemporaryDirectory(dir=job.cache.folder, ignore_cleanup_errors=True) as folder:
+            assembly = Assembly(result.meeting, evidence, result.people)
+            stored = plan and store_assembly(assembly, plan, job, Path(folder, "live.streams"))
+            scoring = Scoring(self.model, result, stored, self.given.task, self.given.roles)
+            table, notes = scoring.whole, scoring.noted().notes[len(result.notes) :]
+        if table["prediction"].isna().all():
+            return Scores(table[:0], [Note("Prediction", text, True) for text in scoring.lacks()])
+        return Scores(table, notes + [Note("Model", ONLY_THE_MEAN, True)] * (about.blend == [MEAN]))
+
+    def page(self, result: MeetingResult, table: pd.DataFrame) -> bytes:
+        name, tables = result.meeting.name, {"predictions": table}
+        return score_files(name, self.model.about, tables, {}, [result], {}, [])["report.html"]
+
+
+Scorer: TypeAlias = Cohesion | Performance
+
+
+def load_scorer(folder: Path, task_type: str = "", roles: Sequence[str] = ()) -> Scorer:
+    if not is_model_of(performance.KIND, folder):
+        return Cohesion(cohesion.load(folder))
+    model, given = performance.load(folder), Profile(0, task_type, tuple(roles))
+    if problems := list(model.about.vocabulary.strangers(given)):
+        raise InputError(*problems)
+    if NETWORK in model.about.blend and not has_deep():
+        raise TeamSignalsError(NEEDS_DEEP)
+    return Performance(model, given)

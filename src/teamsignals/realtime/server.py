@@ -1,0 +1,65 @@
+"""One page, for whoever is on this machine and has its address."""
+
+import secrets
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler
+from socketserver import ThreadingTCPServer
+from threading import Thread
+
+from teamsignals.core.errors import InputError
+
+_LOOPBACK = "127.0.0.1"
+_HEADERS = {
+    "Content-Type": "text/html; charset=utf-8",
+    "Cache-Control": "no-store",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+    "X-Frame-Options": "DENY",
+}
+
+
+class _Server(ThreadingTCPServer):
+    daemon_threads = True
+
+
+@contextmanager
+def serving(page: Callable[[], str], port: int = 0) -> Iterator[str]:
+    """Serve what `page` gives at the address yielded. Port 0 is any that is free."""
+    path = f"/?token={secrets.token_urlsafe(24)}"
+
+    class Handler(BaseHTTPRequestHandler):
+        timeout = 10  # s, for a browser that connects ahead and never asks
+
+        def handle(self) -> None:
+            with suppress(ConnectionError):  # a tab was closed
+                super().handle()
+
+        def do_GET(self) -> None:
+            # Another site can point its own name at this machine, but it then sends that name.
+            # The port is not checked, so that a tunnel may use another.
+            here = self.headers.get("Host", "").partition(":")[0] in (_LOOPBACK, "localhost")
+            if here and secrets.compare_digest(self.path.encode(), path.encode()):
+                status, body = HTTPStatus.OK, page().encode()
+            else:
+                status, body = HTTPStatus.FORBIDDEN, b"Open the address that teamsignals printed."
+            self.send_response(status)
+            for name, value in (_HEADERS | {"Content-Length": str(len(body))}).items():
+                self.send_header(name, value)
+            self.end_headers()
+            self.wfile.write(body)
+
+        def log_message(self, format: str, *args: object) -> None:
+            """A log would hold the token."""
+
+    try:
+        server = _Server((_LOOPBACK, port), Handler)
+    except OSError as error:
+        raise InputError(f"Port {port} cannot be used ({error.strerror}); give another.") from None
+    with server:
+        Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        try:
+            yield f"http://{_LOOPBACK}:{server.server_address[1]}{path}"
+        finally:
+            server.shutdown()

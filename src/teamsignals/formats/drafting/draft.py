@@ -16,6 +16,7 @@ from teamsignals.formats.drafting.line_up import chapters, first_chapter, offset
 from teamsignals.formats.drafting.naming import Naming, name_files
 from teamsignals.formats.drafting.recognise import Found, recognise, recognise_export
 from teamsignals.formats.drafting.words import date_in
+from teamsignals.formats.drafting.zoom import is_sidecar, sort_out
 from teamsignals.formats.settings_file import FORMAT_LINE, SETTINGS_FILE
 from teamsignals.formats.study_paths import absolute
 from teamsignals.formats.study_writer import study_table_files
@@ -78,7 +79,7 @@ def _survey(folder: Path, own: set[Path], notes: _Notes) -> tuple[list[Found], l
             files.append(entry)
         elif entry in own or entry.name == SETTINGS_FILE:
             continue
-        elif entry.suffix.lower() in _NO_SOURCES:
+        elif entry.suffix.lower() in _NO_SOURCES or is_sidecar(entry):
             notes["skipped, being no recording"].append(_shown(entry, folder))
         else:
             try:
@@ -86,6 +87,9 @@ def _survey(folder: Path, own: set[Path], notes: _Notes) -> tuple[list[Found], l
             except InputError as error:
                 cause = error.problems[0].replace(entry.name, _shown(entry, folder), 1)
                 skipped.append(f"Skipped: {cause}")
+    files, repeated = sort_out(files)
+    for path, reason in repeated.items():
+        notes[f"skipped, being {reason}"].append(_shown(path, folder))
     return files, skipped
 
 

@@ -10,6 +10,7 @@ from teamsignals.core.text import name_key
 from teamsignals.formats.drafting.recognise import Found
 
 _SAME_LENGTH = 0.25  # s; one recorder's files differ by no more than an encoder's padding
+_SAME_CALL = 1.0  # s by which the picture and the sound of one call may differ
 _FULL_FILE = 1.9e9  # bytes; recorders open a new file at 2 or 4 GB
 _GOPRO = re.compile(r"(?:gopr|g[phx](?P<part>[0-9]{2}))(?P<take>[0-9]{4})")
 _PART = re.compile(r"(?P<take>.*?)(?<![a-z])(?:part|chapter|pt)[ _-]?(?P<part>[0-9]+)(?P<rest>.*)")
@@ -20,7 +21,7 @@ def chapters(files: Sequence[Found]) -> dict[Path, Path]:
     """For each file that continues a recording, the file that it follows."""
     takes: dict[tuple[bool, object], list[tuple[int, Path]]] = {}
     follows = {}
-    for path in (file.path for file in files if file.seconds):
+    for path in (file.path for file in files if file.seconds and not file.call):
         for pattern in _GOPRO, _PART, _SERIAL:
             if found := pattern.fullmatch(name_key(path.stem)):
                 take = (
@@ -56,7 +57,7 @@ def offset_rules(files: Sequence[Found]) -> dict[Path, OffsetRule]:
     for file in (file for file in files if file.seconds and file.path not in follows):
         # Full chapters are all as long as each other, whenever they began.
         whole = [f for f in starts if not {f.path, file.path} & set(follows.values())]
-        if twin := next((f for f in whole if abs(f.seconds - file.seconds) <= _SAME_LENGTH), None):
+        if twin := next((f for f in whole if _as_long(f, file)), None):
             rules[file.path] = OffsetRule("same as", twin.path)
             continue
         if file.channels and any(start.channels for start in starts):
@@ -68,3 +69,9 @@ def offset_rules(files: Sequence[Found]) -> dict[Path, OffsetRule]:
         if made_from and rules[made_from].how != "unset" and not file.seconds and not file.own:
             rules[file.path] = OffsetRule("same as", made_from)
     return rules
+
+
+def _as_long(a: Found, b: Found) -> bool:
+    return abs(a.seconds - b.seconds) <= (
+        _SAME_CALL if a.call and a.call == b.call else _SAME_LENGTH
+    )

@@ -9,16 +9,19 @@ from teamsignals.core.study import Meeting, Source, Study
 from teamsignals.core.text import name_key
 from teamsignals.formats.drafting.line_up import chapters, first_chapter, offset_rules
 from teamsignals.formats.drafting.recognise import Found, recognise
+from teamsignals.formats.drafting.zoom import holds_tracks, is_sidecar, listed, sort_out
 from teamsignals.formats.study_paths import absolute, check_plain
 
 
 def study_of_files(paths: Sequence[Path], each: bool = False) -> Study:
     """One meeting, named after the first file; or with `each`, a meeting a file, all of one team.
 
-    A camera's chapters count as one file. A file that cannot be used gets one sentence.
+    A camera's chapters count as one file, and each Zoom recording is a meeting of its own.
+    A file that cannot be used gets one sentence.
     """
     files, problems = [], []
-    for path in dict.fromkeys(map(absolute, paths)):
+    given = [own for path in paths for own in (listed(path) if holds_tracks(path) else [path])]
+    for path in dict.fromkeys(absolute(path) for path in given if not is_sidecar(path)):
         try:
             check_plain(path)
             files.append(recognise(path))
@@ -26,13 +29,15 @@ def study_of_files(paths: Sequence[Path], each: bool = False) -> Study:
             problems.append(error.problems[0])
     if problems or not files:
         raise InputError(*problems or ["No file was given; name a recording or a study folder."])
-    follows = chapters(files)
+    follows = chapters(files := sort_out(files)[0])
+    # A call's clock is its picture's, as the transcript's is.
+    files.sort(key=lambda file: bool(file.call) and file.kind != "video")
+    each = each or len({file.call for file in files} - {None}) > 1
     groups: dict[Path, list[Found]] = {}
     for file in files:
-        groups.setdefault(first_chapter(file.path if each else files[0].path, follows), []).append(
-            file
-        )
-    names = _names(list(groups))
+        key = (file.call or first_chapter(file.path, follows)) if each else files[0].path
+        groups.setdefault(key, []).append(file)
+    names = _names([first_chapter(own[0].path, follows) for own in groups.values()])
     team = (files[0].path.parent.name or "team") if len(names) > 1 else names[0]
     meetings = zip(names, groups.values(), strict=True)
     return Study(team, tuple(Meeting(name, team, _sources(own)) for name, own in meetings))
@@ -44,7 +49,7 @@ def _sources(files: Sequence[Found]) -> tuple[Source, ...]:
     worn = [file for file in files if file.own and file.kind in ("acceleration", "series")]
     wearers = dict(zip(worn, _names([file.path for file in worn]), strict=True))
     return tuple(
-        Source(f.kind, f.path, wearers.get(f, ""), signal=f.signal, rule=rules[f.path])
+        Source(f.kind, f.path, wearers.get(f, f.person), signal=f.signal, rule=rules[f.path])
         for f in files
     )
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from teamsignals.core.text import name_key
 from teamsignals.formats.drafting.people import mark_people
 from teamsignals.formats.drafting.recognise import Found
 from teamsignals.formats.drafting.words import TELLING, Word, words_of
@@ -47,8 +48,7 @@ class _Parted(NamedTuple):
 
 def name_files(files: Sequence[Found], folder: Path) -> dict[Found, Naming]:
     """What the paths of `files` within `folder` tell, read in the light of each other."""
-    paths = {f: (f.path if f.path.is_dir() else f.path.with_suffix("")) for f in files}
-    words = {file: words_of(path.relative_to(folder)) for file, path in paths.items()}
+    words = {file: _words(file, folder) for file in files}
     parted = [_part(file, own) for file, own in mark_people(words).items()]
     parted = [own for group in _by_meeting(parted) for own in _settle(group)]
     people = {_text(p.names, key=True) for group in _by_meeting(parted) for p in _worn(group)}
@@ -61,6 +61,13 @@ def name_files(files: Sequence[Found], folder: Path) -> dict[Found, Naming]:
             person = _text(own.names) if known and not own.says("room") else ""
             named[own.file] = Naming(meeting, team, person, own.says("worn"), own.says("room"))
     return _with_lettered_teams(named)
+
+
+def _words(file: Found, folder: Path) -> list[Word]:
+    path = file.call or (file.path if file.path.is_dir() else file.path.with_suffix(""))
+    person = Word(file.person, "person", name_key(f"person {file.person}"), "_", 0)
+    inside = path.relative_to(folder) if path.is_relative_to(folder) else Path(path.name)
+    return words_of(inside) + [person] * bool(file.person)
 
 
 def _part(file: Found, words: list[Word]) -> _Parted:

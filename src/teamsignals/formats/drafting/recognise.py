@@ -42,7 +42,8 @@ class Found:
     """A file, and what a row for it would say.
 
     `own` marks a file that can be only one person's. `meetings` are those that the file names.
-    `doubt` is what to tell the user, where something was guessed or is left to fill in.
+    `doubt` is what to tell the user, where something was guessed or is left to fill in. The files
+    of one Zoom recording share a `call`, a path that stands for it, and a track has its `person`.
     """
 
     path: Path
@@ -54,6 +55,8 @@ class Found:
     channels: int = 0
     meetings: tuple[str, ...] = ()
     doubt: str = ""
+    call: Path | None = None
+    person: str = ""
 
 
 def recognise(path: Path) -> Found:

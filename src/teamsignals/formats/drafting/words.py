@@ -39,8 +39,6 @@ _WORD = re.compile(
     r"|(?:team|group)[ _-][^\W_]+|[^\W_]+)(?![^\W_])",
     re.IGNORECASE,
 )
-# Zoom's files end in the recording's number; a participant's has their name and a digit first.
-_ZOOM_FILE = re.compile(r"(?:audio|video)(?:(?P<name>\D.*?)\d{1,2})??\d{9,10}")
 
 
 class Word(NamedTuple):
@@ -58,12 +56,8 @@ class Word(NamedTuple):
 
 def words_of(path: PurePath) -> list[Word]:
     """The words of a relative path without its suffix, each once."""
-    *folders, stem = (unicodedata.normalize("NFC", part) for part in path.parts)
-    found = [w for i, folder in enumerate(folders) for w in _words_in(folder, len(folders) - i)]
-    if not (zoom := _ZOOM_FILE.fullmatch(stem)):
-        found += _words_in(stem, 0)
-    elif zoom["name"]:
-        found.append(Word(zoom["name"], "person", name_key(f"person {zoom[1]}"), "_", 0))
+    parts = [unicodedata.normalize("NFC", part) for part in path.parts]
+    found = [word for i, part in enumerate(parts, 1) for word in _words_in(part, len(parts) - i)]
     words: dict[str, Word] = {}
     for word in found:
         words.setdefault(word.key, word)

@@ -1,0 +1,168 @@
+"""Zoom's files as Zoom names them: which belong together, whose they are, and which repeat."""
+
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from teamsignals.core.errors import InputError
+from teamsignals.core.text import name_key, natural_order
+from teamsignals.formats.annotations.entries import distinct
+from teamsignals.formats.annotations.speakers import read_vtt
+from teamsignals.formats.drafting.recognise import Found
+from teamsignals.formats.drafting.words import date_in
+from teamsignals.formats.study_tables import RECORDINGS, find_file, table_names
+
+_TRACKS = "audio record"  # the folder of a local recording that holds each participant's sound
+_NUMBER = 10  # digits of a local recording's number, at most
+_CUT_SHORT = 12  # bytes of a name, from which Zoom may have cut it short
+# A participant's file has their name and their place in the list before the recording's number.
+_LOCAL = re.compile(r"(?:video|audio(?P<name>\D.*?)??)(?P<digits>\d{8,})")
+_OLD_LOCAL = re.compile(r"(?:zoom|audio_only)(?:_(?P<digits>\d{1,2}))?")
+_OLD_TRACK = re.compile(r"audio_only_(?:\d{1,2}_)?\d{5,}_(?P<name>.+)")
+_CLOUD = re.compile(
+    r"(?P<stamp>GMT\d{8}-\d{6})_.*?"
+    r"(?:_(?P<view>gvo|gallery|avo|as)|_(?P<track>separate\d+)(?:_(?P<name>.+))?)?"
+    r"(?:_\d+x\d+)?(?P<captions>\.transcript|\.cc)?(?: \(\d+\))?"
+)
+_SIDECAR = re.compile(
+    r"(?i)recording\.conf|playback\d*\.m3u|(meeting_saved_)?(new_)?(chat|closed_caption)\.txt"
+    r"|GMT\d{8}-\d{6}_.*\.(txt|json)"
+)
+# The gallery alone, the gallery or a shared screen, whatever was seen, the speaker, the screen.
+_VIEWS = ("gvo", "gallery", "", "avo", "as")
+
+
+class _Name(NamedTuple):
+    """`home` is the folder of the recording, and `take` tells it from others there."""
+
+    home: Path
+    take: str
+    track: bool = False
+    person: str = ""
+    view: str = ""
+    captions: str = ""
+
+
+def is_sidecar(path: Path) -> bool:
+    """Whether this is the chat, the playlist or the settings that Zoom leaves with a recording."""
+    return _SIDECAR.fullmatch(path.name) is not None
+
+
+def holds_tracks(path: Path) -> bool:
+    return name_key(path.name) == _TRACKS and path.is_dir()
+
+
+def recording_in(folder: Path) -> list[Path]:
+    """The files of the Zoom recordings right in `folder` and any transcript; none for a study."""
+    if find_file(folder.iterdir(), table_names(RECORDINGS)):
+        return []
+    files = [path for path in listed(folder) if path.is_file() and not is_sidecar(path)]
+    files += [path for own in listed(folder) if holds_tracks(own) for path in listed(own)]
+    named = [path for path in files if _name(path, len(files))]
+    others = [path for path in files if path.suffix.lower() == ".vtt" and path not in named]
+    return named and named + others
+
+
+def listed(folder: Path) -> list[Path]:
+    """What a folder holds that is not hidden."""
+    paths = (path for path in folder.iterdir() if not path.name.startswith("."))
+    return sorted(paths, key=lambda path: natural_order(path.name))
+
+
+def sort_out(files: Sequence[Found]) -> tuple[list[Found], dict[Path, str]]:
+    """`files` with Zoom's marked and named, and why each of those that are left out is."""
+    beside = Counter(file.path.parent for file in files)
+    recordings: dict[tuple[Path, str], dict[Found, _Name]] = defaultdict(dict)
+    for file in files:
+        if name := _name(file.path, beside[file.path.parent]):
+            recordings[name[:2]][file] = name
+    speakers = _speakers(files) if recordings else []
+    marked, repeated = {}, {}
+    for (home, take), own in recordings.items():
+        takes = sorted((t for h, t in recordings if h == home), key=natural_order)
+        local = f"session {takes.index(take) + 1}" if len(takes) > 1 else "recording"
+        call = home / (take if take.startswith("GMT") else local)
+        people: Counter[str] = Counter()
+        repeated |= dict(_repeats(own))
+        for file, name in own.items():
+            person, doubt = _spelled(name.person, speakers), file.doubt
+            people[person] += 1
+            if person and people[person] > 1:
+                person = f"{person} {people[person]}"
+                doubt = "a second track of that name; if they rejoined, add an alias in members.csv"
+            kind = "audio" if name.track else file.kind
+            marked[file] = replace(
+                file, kind=kind, own=name.track, call=call, person=person, doubt=doubt
+            )
+    return [marked.get(file, file) for file in files if file.path not in repeated], repeated
+
+
+def _name(path: Path, beside: int) -> _Name | None:
+    """What Zoom's name for a file says. There are `beside` files in its folder."""
+    stem, folder = unicodedata.normalize("NFC", path.stem), path.parent
+    home = folder.parent if name_key(folder.name) == _TRACKS else folder
+    if path.suffix.lower() not in (".mp4", ".m4a", ".vtt"):
+        return None
+    if found := _CLOUD.fullmatch(stem):
+        parts = (found[part] or "" for part in ("name", "view", "captions"))
+        return _Name(home, found["stamp"], bool(found["track"]), *parts)
+    if found := _OLD_TRACK.fullmatch(stem):
+        return _Name(home, "0", True, found["name"].replace("_", " "))
+    if found := _OLD_LOCAL.fullmatch(stem):
+        return _Name(home, found["digits"] or "0")
+    if not (found := _LOCAL.fullmatch(stem)) or date_in(stem):  # other recorders number by date
+        return None
+    digits = found["digits"]
+    if not found["name"]:
+        numbered = home != folder or len(digits) <= _NUMBER
+        return _Name(home, digits[-_NUMBER:], home != folder) if numbered else None
+    numbers = (own["digits"] for path in listed(home) if (own := _LOCAL.fullmatch(path.stem)))
+    take = min((n for n in numbers if digits.endswith(n)), key=len, default=digits)[-_NUMBER:]
+    # The name may end in digits too, and the place in the list has two from the tenth on.
+    lead = digits.removesuffix(take)
+    place = 2 if len(lead) > 1 and 10 <= int(lead[-2:]) <= beside else 1
+    return _Name(home, take, True, found["name"].lstrip("_ ") + lead[:-place])
+
+
+def _repeats(recording: dict[Found, _Name]) -> Iterator[tuple[Path, str]]:
+    """The files that hold what another of the same recording does."""
+    shared = [file for file, name in recording.items() if not name.track]
+    views = [file for file in shared if file.kind == "video"]
+    views.sort(key=lambda file: _VIEWS.index(recording[file].view))
+    for file in views[1:]:
+        yield file.path, "another view of the same call"
+    tracks = len(recording) - len(shared)
+    if tracks > 1 or any(file.channels for file in views[:1]):
+        for file in (file for file in shared if file.kind == "audio"):
+            yield file.path, "the same sound as the video's or the participants' files"
+    transcripts = [file for file in shared if file.kind == "turns"]
+    transcripts.sort(key=lambda file: recording[file].captions != ".transcript")
+    for file in transcripts[1:]:
+        yield file.path, "captions of a call that has a transcript"
+
+
+def _speakers(files: Sequence[Found]) -> list[str]:
+    names = []
+    for file in files:
+        if file.path.suffix.lower() == ".vtt":
+            with suppress(InputError):  # its own row will say what is wrong with it
+                names += distinct(read_vtt(file.path).fields["person"])
+    return list(dict.fromkeys(names))
+
+
+def _spelled(name: str, speakers: Sequence[str]) -> str:
+    """The transcript's spelling of a name from which Zoom has taken spaces and marks."""
+
+    def letters(text: str) -> str:
+        return re.sub(r"[\W_]", "", name_key(text))
+
+    own = letters(name)
+    alike = [speaker for speaker in speakers if own and letters(speaker) == own]
+    if not alike and len(name.encode()) >= _CUT_SHORT:
+        alike = [speaker for speaker in speakers if own and letters(speaker).startswith(own)]
+    return alike[0] if len(set(map(name_key, alike))) == 1 else name

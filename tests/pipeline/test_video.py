@@ -14,7 +14,7 @@ from teamsignals.core import settings
 from teamsignals.core.errors import InputError
 from teamsignals.core.study import Box, Clock, Meeting, Source
 from teamsignals.formats.signal_files import signal_writers
-from teamsignals.pipeline import video_pass, video_seats
+from teamsignals.pipeline import video_looks, video_pass, video_views
 from teamsignals.pipeline.cache import Cache
 from teamsignals.pipeline.job import Job
 from teamsignals.pipeline.video import gather, seat_views
@@ -65,7 +65,7 @@ def test_sparse_inference_agrees_with_the_model_run_on_every_frame(four, folder)
 
 
 def test_new_names_and_settings_decode_nothing(four, folder, monkeypatch):
-    for module in (video_pass, video_seats):
+    for module in (video_looks, video_pass, video_views):
         monkeypatch.delattr(module, "read_frames")
     renamed = [replace(row, person=name) for row, name in zip(four.sources, "dcba", strict=True)]
     again = watch(folder, *reversed(renamed))

@@ -46,16 +46,21 @@ def neighbours(seat: Box, seats: Sequence[Box]) -> list[Box]:
     return [other for other in seats if 2 * area(overlap(seat, other)) < area(seat)]
 
 
+def outside(box: Box) -> list[Box]:
+    """All that is left and right of `box`, and above and below it."""
+    far = 2**20
+    return [
+        Box(box.x - far, -far, far, 2 * far),
+        Box(box.x + box.width, -far, far, 2 * far),
+        Box(box.x, box.y - far, box.width, far),
+        Box(box.x, box.y + box.height, box.width, far),
+    ]
+
+
 def others_than(seat: Box, seats: Sequence[Box]) -> list[Box]:
     """Boxes that cover what is a neighbour's and not this seat's."""
-    others, far = neighbours(seat, seats), 2**20
-    sides = [
-        Box(seat.x - far, -far, far, 2 * far),
-        Box(seat.x + seat.width, -far, far, 2 * far),
-        Box(seat.x, seat.y - far, seat.width, far),
-        Box(seat.x, seat.y + seat.height, seat.width, far),
-    ]
-    return [part for other in others for side in sides if area(part := overlap(other, side))]
+    parts = (overlap(other, side) for other in neighbours(seat, seats) for side in outside(seat))
+    return list(filter(area, parts))
 
 
 def window(box: Box, scale: float) -> tuple[slice, slice]:

@@ -29,7 +29,7 @@ _TILE_STEP = 0.75  # of a tile's side, so that a head too small for the larger t
 _BODY_SEARCHES = 4  # tiles a frame
 _LEAST_STIR = 0.004  # share of a tile that has changed where nobody is known to be
 _SURE_FACE = 0.8  # a face with a lower score must have a body under it
-_ONE_HEAD = 0.45  # shoulder widths: nearer heads are one
+ONE_HEAD = 0.45  # shoulder widths: nearer heads are one
 
 
 class HeadFinder:
@@ -38,7 +38,7 @@ class HeadFinder:
     def __init__(self, video: Video) -> None:
         self._picture = Box(0, 0, video.width, video.height)
         self._scale = video.grey_size[0] / video.width
-        self._face_tiles = list(_tiles(video, _FACE_TILES))
+        self._face_tiles = face_windows(video)
         self._searches = dict.fromkeys(_tiles(video, _BODY_TILES), 0)
         self._faceless: list[Square] = []
 
@@ -48,7 +48,7 @@ class HeadFinder:
         tried: list[Head] = []
         seen = [face for tile in self._face_tiles for face in faces(frame, tile)]
         for score, head in sorted(seen, key=lambda face: -face[0]):
-            if inside(head.at, self._picture) and all(head.apart(h) > _ONE_HEAD for h in tried):
+            if inside(head.at, self._picture) and all(head.apart(h) > ONE_HEAD for h in tried):
                 tried.append(head)
                 if score >= _SURE_FACE or _has_body(frame, head):
                     found.append(head)
@@ -64,7 +64,7 @@ class HeadFinder:
             return inside(point, self._picture) and not any(inside(point, part) for part in parts)
 
         def add(person: Sighting | None) -> None:
-            if person and _upright(person) and free(person.head.at):
+            if person and upright(person) and free(person.head.at):
                 found.append(person.head)
                 self._faceless.append(person.square)
 
@@ -104,7 +104,7 @@ def detected_heads(frame: Frame, detector: Detector) -> list[Head]:
             head = person.head
         else:
             continue
-        if all(head.apart(other) > _ONE_HEAD for other in found):
+        if all(head.apart(other) > ONE_HEAD for other in found):
             found.append(head)
     return found
 
@@ -113,13 +113,18 @@ def _has_body(frame: Frame, head: Head) -> bool:
     person = sight(frame, head.square)
     if person is None:
         return False
-    return person.head.apart(head) < _ONE_HEAD / 2 and 0.6 < person.head.size / head.size < 1.7
+    return person.head.apart(head) < ONE_HEAD / 2 and 0.6 < person.head.size / head.size < 1.7
 
 
-def _upright(person: Sighting) -> bool:
+def upright(person: Sighting) -> bool:
     """The model also sees bodies in furniture, but seldom whole ones the right way up."""
     seen = person.joints[[*HEAD, *SHOULDERS], VISIBILITY].mean() > 0.7
     return bool(seen and 0.1 < (person.neck[1] - person.head.at[1]) / person.head.size < 1.2)
+
+
+def face_windows(video: Video) -> list[Square]:
+    """Overlapping squares, in one of which any face is large enough to be found."""
+    return list(_tiles(video, _FACE_TILES))
 
 
 def _tiles(video: Video, sides: Sequence[float]) -> Iterator[Square]:

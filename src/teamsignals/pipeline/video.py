@@ -12,11 +12,12 @@ def gather(meeting: Meeting, job: Job, *, mouths: bool = False) -> Evidence:
     cameras: list[list[Body]] = []
     if meeting.of_kind("video"):
         from teamsignals.pipeline.video_cameras import filmed_bodies
-        from teamsignals.pipeline.video_seats import seat, view
+        from teamsignals.pipeline.video_seats import seat
+        from teamsignals.pipeline.video_views import views
 
         shots, evidence.notes = seat(meeting, job)
-        for shot in shots:
-            evidence.views.append(view(shot, job))
+        evidence.views = [view for shot in shots for view in views(shot, job)]
+        for shot in (shot for shot in shots if shot.rows):
             bodies, notes = filmed_bodies(shot, job, mouths=mouths)
             cameras.append(bodies)
             evidence.notes += notes
@@ -28,7 +29,8 @@ def gather(meeting: Meeting, job: Job, *, mouths: bool = False) -> Evidence:
 
 
 def seat_views(meeting: Meeting, job: Job) -> list[View]:
-    """A frame of each video with its seats, from the sparse look alone."""
-    from teamsignals.pipeline.video_seats import seat, view
+    """Frames of each video that show who is where, from the looks alone."""
+    from teamsignals.pipeline.video_seats import seat
+    from teamsignals.pipeline.video_views import views
 
-    return [view(shot, job) for shot in seat(meeting, job)[0]]
+    return [view for shot in seat(meeting, job)[0] for view in views(shot, job)]

@@ -1,5 +1,6 @@
 """One video's pass, and what its raw records mean under the study's settings."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -16,10 +17,12 @@ from teamsignals.extract.motion import MotionExtractor, seated_cells
 from teamsignals.extract.motion_energy import Motion, motion_energy
 from teamsignals.extract.mouths import MouthExtractor
 from teamsignals.extract.occupancy import Occupancy, occupancy
+from teamsignals.extract.passers import ShapeExtractor, crossed
 from teamsignals.extract.skeletons import steady
 from teamsignals.extract.ticks import STRETCH
 from teamsignals.extract.tracking import PoseExtractor, Tracks
 from teamsignals.extract.trajectories import TrajectoryExtractor
+from teamsignals.formats.damage import damage_notes
 from teamsignals.formats.media import unreadable
 from teamsignals.formats.video import Video
 from teamsignals.pipeline.job import Job
@@ -36,7 +39,7 @@ _WORTH_A_NOTE = 0.1  # share of a seat's time in which it is empty, or its skele
 def camera_steps(chosen: settings.Settings, *, mouths: bool = False) -> list[Step]:
     """What the pass extracts under these settings."""
     pose = Step(PoseExtractor, {"every_frame": chosen.video.every_frame}, deferred=True)
-    steps = [Step(MotionExtractor), pose]
+    steps = [Step(MotionExtractor), Step(ShapeExtractor), pose]
     if chosen.wants_trajectories:
         steps.append(Step(TrajectoryExtractor))
     if chosen.video.crops:
@@ -51,7 +54,10 @@ def filmed_bodies(shot: Shot, job: Job, *, mouths: bool = False) -> tuple[list[B
     pieces, steps = plan(shot.video, shot.places), camera_steps(job.settings, mouths=mouths)
     extractors = (step.extractor for step in steps)
     records = dict(zip(extractors, extract(shot.video, pieces, steps, job), strict=True))
-    return bodies_of(shot, pieces, records, job.settings.video)
+    bodies, notes = bodies_of(shot, pieces, records, job.settings.video)
+    shown = np.isfinite(by_tick(pieces, records[MotionExtractor], shot.seats).time[:, 1])
+    end = np.flatnonzero(shown)[-1] / VIDEO_RATE + 1 / shot.video.rate
+    return bodies, damage_notes(shot.video.path, end, "picture") + notes
 
 
 def bodies_of(
@@ -63,11 +69,13 @@ def bodies_of(
     motion = motion_energy(changes, seated_cells(video, seats), options.motion_threshold)
     middle = changes.middle
     del changes
+    walked = crossed(by_tick(pieces, records[ShapeExtractor], seats), seats, video)
     shown = np.isfinite(motion.time)
     if not shown.any():
         raise unreadable(video.path)
     first, last = np.flatnonzero(shown)[[0, -1]].tolist()
     notes = list(_picture_notes(video, motion, shown[: last + 1]))
+    motion.energy[walked] = np.nan
     spans = [_ticks_of(place, first, last) for place in places]
     columns = [seats.index(place.box) for place in places]
     skeletons = _skeletons(pieces, records[PoseExtractor], [p.box for p in places], spans)
@@ -82,24 +90,31 @@ def bodies_of(
     opening = by_tick(pieces, lips, seats).opening if lips else None
 
     bodies = []
+    crossings: Counter[str] = Counter()
     presence: dict[str, list[Occupancy]] = {}
     for row, span, seat, present in zip(shot.rows, spans, columns, occupancy(stays), strict=True):
         ticks, joints = np.arange(span.start, span.stop) / VIDEO_RATE, skeletons.pop(0)
-        joints[~present.tracked] = np.nan
+        clear = ~walked[span, seat]
+        joints[~(present.tracked & clear)] = np.nan
         skeleton = steady(motion.time[span], joints, ticks, video.rate, options)
         trusted = np.isfinite(motion.energy[span, seat]) & ~afresh[span]
         energy = np.where(present.taken, motion.energy[span, seat], np.nan)
         moves = None
         if paths := records.get(TrajectoryExtractor):
             taken = np.zeros(len(shown), bool)
-            taken[span] = present.taken
+            taken[span] = present.taken & clear
             own = [p.seats.index(row.box) if row.box in p.seats else -1 for p in pieces]
             moves = seat_trajectories(paths, own, motion, taken)
-        mouth = None if opening is None else opening[span, seat]
+        mouth = None if opening is None else np.where(clear, opening[span, seat], np.nan)
         bodies.append(Body(row, row.person, ticks, skeleton, trusted, energy, moves, mouth))
         at = row.clock.to_meeting(ticks)
-        if (held := shown[span] & (at >= row.start) & (at < row.end)).any():
+        held = shown[span] & (at >= row.start) & (at < row.end)
+        crossings[row.person] += int((held & ~clear).sum())
+        if (held := held & clear).any():
             presence.setdefault(row.person, []).append(Occupancy(*(m[held] for m in present)))
+    if covered := [f"{n / VIDEO_RATE:.1f} s for {person}" for person, n in crossings.items() if n]:
+        text = f"Time in which someone walks through a seat is left out: {listing(covered)}."
+        notes.append(Note(video.path.name, text))
     for person, parts in presence.items():
         notes += _seat_notes(
             person, video, Occupancy(*map(np.concatenate, zip(*parts, strict=True)))
@@ -134,13 +149,7 @@ def _skeletons(
 
 
 def _picture_notes(video: Video, motion: Motion, shown: BoolArray) -> Iterator[Note]:
-    name, end = video.path.name, len(shown) / VIDEO_RATE
-    if video.duration - end > _SHORTFALL + 1 / video.rate:
-        text = (
-            f"The picture ends at {clock_time(end)}, though the file is said to last "
-            f"{clock_time(video.duration)}. It was analyzed as far as it goes."
-        )
-        yield Note(name, text, urgent=True)
+    name = video.path.name
     gaps = [gap for gap in runs(~shown) / VIDEO_RATE if gap[0] > 0 and np.ptp(gap) > _SHORTFALL]
     if gaps:
         spans = listing(f"{clock_time(a)} to {clock_time(b)}" for a, b in gaps)

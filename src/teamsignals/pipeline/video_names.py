@@ -2,24 +2,24 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import count
+from itertools import count, product
 
 from teamsignals.core.study import Box, Source
 from teamsignals.core.text import name_key
-from teamsignals.extract.boxes import same_seat
+from teamsignals.extract.boxes import Place, same_seat
 
 _JOIN = (-2.0, 60.0)  # s from one file's end to the start of the next of the same recording
 
 
 @dataclass
 class Take:
-    """One file's unnamed seats, and `people`: those seats and its camera's others, by name."""
+    """The stays of each unnamed person `found` in a file, and of its camera's `people` by name."""
 
     row: Source
     size: tuple[int, int]
     duration: float
-    boxes: list[Box]
-    people: dict[str, Box] = field(default_factory=dict)
+    found: list[list[Place]]
+    people: dict[str, list[Place]] = field(default_factory=dict)
 
 
 def free_names(taken: Iterable[str]) -> Iterator[str]:
@@ -38,11 +38,26 @@ def name_people(takes: list[Take], names: Iterator[str]) -> None:
         else:
             cameras.append([take])
     for camera in sorted(cameras, key=lambda camera: takes.index(camera[0])):
-        people: dict[str, Box] = {}
-        for take in camera:
-            new = [box for box in take.boxes if not any(same_seat(box, b) for b in people.values())]
-            people |= {next(names): box for box in new}
-            take.people = people  # shared, so that an earlier file has a latecomer's seat too
+        _name(camera, names)
+
+
+def _name(camera: list[Take], names: Iterator[str]) -> None:
+    """Whoever starts a file in a seat is the one who was last in it."""
+    latest: dict[str, Box] = {}  # the most recent last
+    for take in camera:
+        for stays in take.found:
+            before = (n for n in reversed(latest) if same_seat(latest[n], stays[0].box))
+            name = next((name for name in before if name not in take.people), None) or next(names)
+            kept = name in latest and len(stays) == 1  # one box keeps motion energy comparable
+            take.people[name] = [stays[0]._replace(box=latest[name])] if kept else stays
+        for name, stays in sorted(take.people.items(), key=lambda person: person[1][-1].end):
+            latest.pop(name, None)
+            latest[name] = stays[-1].box
+    # Someone may have been missed in a file, so their seat is measured unless it is another's.
+    for take, (name, box) in product(camera, latest.items()):
+        taken = (stay.box for stays in take.people.values() for stay in stays)
+        if name not in take.people and not any(same_seat(box, other) for other in taken):
+            take.people[name] = [Place(box)]
 
 
 def _continues(take: Take, last: Take) -> bool:
@@ -53,5 +68,5 @@ def _continues(take: Take, last: Take) -> bool:
 
 def _likeness(take: Take, last: Take) -> tuple[int, int]:
     """Of cameras split at the same moment: the one with the same seats, then the nearest path."""
-    seats = sum(same_seat(a, b) for a in take.boxes for b in last.boxes)
+    seats = sum(same_seat(a[0].box, b[-1].box) for a in take.found for b in last.found)
     return seats, sum(a == b for a, b in zip(str(take.row.path), str(last.row.path), strict=False))

@@ -10,6 +10,7 @@ from math import ceil
 from threading import Event
 from typing import Any, NamedTuple
 
+import cv2
 import numpy as np
 
 from teamsignals.core.limits import MOST_SECONDS
@@ -81,13 +82,10 @@ def extract(
             raise InterruptedError
         job.advance("video", seconds)
 
+    work = partial(extract_piece, video, steps=steps, cache=job.cache)
     with ThreadPoolExecutor(job.threads) as pool:
         try:
-            done = list(
-                pool.map(
-                    lambda piece: extract_piece(video, piece, steps, job.cache, advance), pieces
-                )
-            )
+            done = list(pool.map(partial(work, advance=advance), job.ahead(work, pieces)))
         except BaseException:
             stop.set()  # after Ctrl-C or an error, the other pieces give up
             raise
@@ -106,6 +104,7 @@ def extract_piece(
     A step that is not in the cache is computed together with all that follow it, so the ones
     that are seldom asked for go last. `advance` is told of the seconds done.
     """
+    cv2.setNumThreads(1)  # on pictures this small, OpenCV's own threads only spin
     fresh: dict[int, Any] = {}
     reached = piece.first / VIDEO_RATE
 

@@ -1,113 +1,125 @@
-"""From a meeting's video rows to one row for each person, with a name and a seat."""
+"""From a meeting's video rows to one row for each stay, with a name, a box, and from and to."""
 
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import ClassVar
+from typing import NamedTuple
 
 import cv2
-import numpy as np
 
-from teamsignals.core.errors import InputError, Note
-from teamsignals.core.evidence import View
+from teamsignals.core.errors import InputError, Note, listing
 from teamsignals.core.limits import MOST_PEOPLE
-from teamsignals.core.signal import JOINTS, POSE_VALUES, FloatArray, IntArray
 from teamsignals.core.study import Box, Clock, Meeting, Source
-from teamsignals.extract.boxes import agreement, area, others_than, overlap, same_seat
-from teamsignals.extract.joints import VISIBILITY
-from teamsignals.extract.seats import find_seats, look_count, reading_order
-from teamsignals.extract.sighting import occupant
-from teamsignals.formats.media import unreadable
-from teamsignals.formats.video import Pixels, Video, open_video, read_frames, sparse_frames
-from teamsignals.pipeline.identity import named_file
+from teamsignals.core.text import clock_time
+from teamsignals.extract.boxes import Place, agreement, area, overlap, same_seat
+from teamsignals.extract.seats import reading_order
+from teamsignals.formats.video import Video, open_video
 from teamsignals.pipeline.job import Job
+from teamsignals.pipeline.video_calls import Call, call_in
+from teamsignals.pipeline.video_looks import follow
 from teamsignals.pipeline.video_names import Take, free_names, name_people
 from teamsignals.pipeline.video_shots import Shot
-from teamsignals.weights.yolo import open_detector
 
 _LEAST_SEAT = 8  # pixels a side
-_MAIN = 1.6  # times the next seat's prominence, for someone to be a camera's main person
-_VIEW_PIXELS, _VIEW_QUALITY = 1280, 85
-_VIEW_TIMES = (0.5, 0.8, 0.2)  # shares of the recording, tried until a frame shows everyone
+_MAIN = 1.6  # times the next person's prominence, for someone to be a camera's main person
 
 
-@dataclass(frozen=True)
-class Seats:
-    VERSION: ClassVar[int] = 2
+class _Found(NamedTuple):
+    """Each person's stays in a video, and what there is to say about them."""
 
-    boxes: IntArray  # (seat, 4)
-
-
-@dataclass(frozen=True)
-class Still:
-    VERSION: ClassVar[int] = 1
-
-    time: float
-    jpeg: Pixels
-    joints: FloatArray  # (seat, joint, value)
+    people: list[list[Place]]
+    notes: list[Note]
+    call: bool = False
 
 
 def seat(meeting: Meeting, job: Job) -> tuple[list[Shot], list[Note]]:
-    """The videos that show someone, and a note on each row for which nobody was found."""
+    """Each video with its rows as resolved, and notes on those who could not be found."""
     cv2.setNumThreads(1)  # on pictures this small, OpenCV's own threads only spin
     rows = meeting.of_kind("video")
     videos = {path: open_video(path) for path in dict.fromkeys(row.path for row in rows)}
-    unboxed = list(dict.fromkeys(row.path for row in rows if not row.box))
+    unboxed = {row.path for row in rows if not row.box}
+    calls = {path: call_in(video, job) for path, video in videos.items()}
     with ThreadPoolExecutor(job.threads) as pool:
-        found = dict(zip(unboxed, pool.map(lambda p: _found(videos[p], job), unboxed), strict=True))
-    seated = _people(meeting, videos, found)
-    shots: dict[Path, Shot] = {}
+        searched = pool.map(lambda p: _found(videos[p], calls[p], p in unboxed, job), videos)
+        found = dict(zip(videos, searched, strict=True))
+    shots = {path: Shot(video, [], found[path].call) for path, video in videos.items()}
     unseated = []
-    for row, people in zip(rows, seated, strict=True):
-        for person, box in people.items():
-            shot = shots.setdefault(row.path, Shot(videos[row.path], []))
-            shot.rows.append(replace(row, person=meeting.person(person), box=box))
-        if not people and not found[row.path]:
+    for row, people in zip(rows, _people(meeting, videos, found), strict=True):
+        for person, stays in people.items():
+            own = (_row(row, meeting.person(person), stay) for stay in stays)
+            shots[row.path].rows.extend(stay for stay in own if stay.start < stay.end)
+        if not (people or found[row.path].people or found[row.path].notes):
             text = (
                 f"Nobody was found in {row.path.name}; check that it shows seated people who "
                 "move, or give each seat's box in recordings.csv."
             )
             unseated.append((row, Note(row.path.name, text, urgent=True)))
-    if unseated and not shots and len(rows) == len(meeting.sources):
+    if len(unseated) == len(meeting.sources):
         raise InputError(*(row.problem(note.text) for row, note in unseated))
-    return list(shots.values()), [note for _, note in unseated]
+    notes = [note for own in found.values() for note in own.notes]
+    return list(shots.values()), notes + [note for _, note in unseated]
 
 
-def view(shot: Shot, job: Job) -> View:
-    """A frame in which as many seats as may be are taken, with their skeletons."""
-    video, seats = shot.video, shot.seats
-    still = job.cache.step(Still, video.path, seats, lambda: _still(video, seats))
-    time = shot.rows[0].clock.to_meeting(still.time)
-    # Of a person's several rows, the last one listed here wins: the one that holds now.
-    rows = sorted(shot.rows, key=lambda row: row.start <= time < row.end)
-    boxes = {row.person: row.box for row in rows if row.box}
-    least = job.settings.video.min_visibility
-    skeletons = {
-        person: [(float(j[0]), float(j[1])) if j[VISIBILITY] >= least else None for j in joints]
-        for person, box in boxes.items()
-        if np.isfinite(joints := still.joints[seats.index(box)]).any()
-    }
-    jpeg = still.jpeg.tobytes()
-    return View(video.path.name, time, jpeg, video.width, video.height, boxes, skeletons)
+def _found(video: Video, call: Call | None, search: bool, job: Job) -> _Found:
+    notes = call.notes if call and (search or call.people) else []
+    if not search:
+        return _Found([], notes, bool(call))
+    if call and call.people is not None:
+        found = _Found(call.people, notes, True)
+    else:
+        people, unknown = follow(video, job)
+        found = _Found(
+            people, notes + ([_unknown_note(video, unknown)] if unknown else []), bool(call)
+        )
+    if len(found.people) > MOST_PEOPLE:
+        raise InputError(
+            f"{video.path.name} shows {len(found.people)} people, over the limit of {MOST_PEOPLE}; "
+            "give the boxes of the team's seats in recordings.csv."
+        )
+    return found
+
+
+def _unknown_note(video: Video, stays: list[Place]) -> Note:
+    where = listing(
+        f"box {' '.join(map(str, box))} from {clock_time(max(start, 0))} to "
+        f"{clock_time(min(end, video.duration))}"
+        for box, start, end in stays
+    )
+    text = (
+        f"Looks alone do not show who is in {where} of the file, so that time is left out. If you "
+        "know, add it to the results' recordings.csv with person, box, from and to."
+    )
+    return Note(video.path.name, text, urgent=True)
+
+
+def _row(row: Source, person: str, stay: Place) -> Source:
+    start, end = row.clock.to_meeting(stay.start), row.clock.to_meeting(stay.end)
+    return replace(
+        row, person=person, box=stay.box, start=max(row.start, start), end=min(row.end, end)
+    )
 
 
 def _people(
-    meeting: Meeting, videos: dict[Path, Video], found: dict[Path, list[Box]]
-) -> list[dict[str, Box]]:
-    """For each video row, its people and their seats."""
+    meeting: Meeting, videos: dict[Path, Video], found: dict[Path, _Found]
+) -> list[dict[str, list[Place]]]:
+    """For each video row, its people and their stays."""
     rows = meeting.of_kind("video")
     given = [
-        [_within(row, row.box, videos[row.path])]
+        [Place(_within(row, row.box, videos[row.path]))]
         if row.box
-        else _main(row, found[row.path], videos[row.path])
+        else _main(row, found[row.path].people, videos[row.path])
         if row.person
         else []
         for row in rows
     ]
+    claims = [_row(row, "", stay) for row, own in zip(rows, given, strict=True) for stay in own]
 
-    def unclaimed(box: Box, path: Path) -> bool:
-        claimed = (b for row, own in zip(rows, given, strict=True) if row.path == path for b in own)
-        return not any(same_seat(box, other) for other in claimed)
+    def unclaimed(row: Source, stays: list[Place]) -> list[Place]:
+        def clash(a: Source, b: Source) -> bool:
+            meet = a.path == b.path and a.start < b.end and b.start < a.end
+            return bool(meet and a.box and b.box and same_seat(a.box, b.box))
+
+        return [stay for stay in stays if not any(clash(_row(row, "", stay), c) for c in claims)]
 
     takes: dict[tuple[Path, Clock], Take] = {}
     for row, own in zip(rows, given, strict=True):
@@ -115,37 +127,23 @@ def _people(
             video = videos[row.path]
             blank = Take(row, (video.width, video.height), video.duration, [])
             take = takes.setdefault((row.path, row.clock), blank)
-            more = own or [box for box in found[row.path] if unclaimed(box, row.path)]
-            take.boxes = reading_order({*take.boxes, *more})
+            more = [own] if own else [unclaimed(row, stays) for stays in found[row.path].people]
+            take.found += [stays for stays in more if stays and stays not in take.found]
+            if own:
+                order = reading_order(stays[0].box for stays in take.found)
+                take.found.sort(key=lambda stays: order.index(stays[0].box))
     named = (meeting.person(row.person) for row in meeting.of_kind("video", "pose"))
     name_people(list(takes.values()), free_names(named))
 
-    def people(row: Source, own: list[Box]) -> dict[str, Box]:
+    def people(row: Source, own: list[Place]) -> dict[str, list[Place]]:
         if row.person:
-            return {row.person: own[0]} if own else {}
+            return {row.person: own} if own else {}
         known = takes[row.path, row.clock].people
         if own:
-            return {max(known, key=lambda name: agreement(known[name], own[0])): own[0]}
-        return {name: box for name, box in known.items() if unclaimed(box, row.path)}
+            return {max(known, key=lambda name: agreement(known[name][0].box, own[0].box)): own}
+        return {name: left for name, stays in known.items() if (left := unclaimed(row, stays))}
 
     return list(map(people, rows, given))
-
-
-def _found(video: Video, job: Job) -> list[Box]:
-    path = job.settings.video.detector
-
-    def look() -> Seats:
-        detector = open_detector(Path(path)) if path else None
-        boxes = find_seats(sparse_frames(video, look_count(video)), video, detector)
-        return Seats(np.array(boxes, int).reshape(-1, 4))
-
-    boxes = job.cache.step(Seats, video.path, [named_file(path)] if path else (), look).boxes
-    if len(boxes) > MOST_PEOPLE:
-        raise InputError(
-            f"{video.path.name} shows {len(boxes)} people, over the limit of {MOST_PEOPLE}; "
-            "give the boxes of the team's seats in recordings.csv."
-        )
-    return [Box(*box) for box in boxes.tolist()]
 
 
 def _within(row: Source, box: Box, video: Video) -> Box:
@@ -160,41 +158,26 @@ def _within(row: Source, box: Box, video: Video) -> Box:
     return box
 
 
-def _main(row: Source, boxes: list[Box], video: Video) -> list[Box]:
-    """The seat of whoever is clearly the largest and most central, if anyone is in view."""
+def _main(row: Source, people: list[list[Place]], video: Video) -> list[Place]:
+    """The stays of whoever is clearly the largest, most central and longest in view in the row."""
+    first = max(0.0, row.clock.to_source(row.start))
+    last = min(video.duration, row.clock.to_source(row.end))
 
-    def prominence(box: Box) -> float:
-        return area(box) * (1 - abs((box.x + box.width / 2) / video.width - 0.5))
+    def prominence(stays: list[Place]) -> float:
+        return sum(
+            area(box)
+            * (1 - abs((box.x + box.width / 2) / video.width - 0.5))
+            * max(0.0, min(end, last) - max(start, first))
+            for box, start, end in stays
+        )
 
-    ranked = sorted(boxes, key=prominence, reverse=True)
+    ranked = sorted(people, key=prominence, reverse=True)
     if len(ranked) > 1 and prominence(ranked[0]) < _MAIN * prominence(ranked[1]):
-        choices = "; ".join(" ".join(map(str, box)) for box in boxes)
+        choices = "; ".join(" ".join(map(str, stays[0].box)) for stays in people)
         raise InputError(
             row.problem(
-                f"{row.path.name} shows {len(boxes)} people, and which is {row.person} is not "
+                f"{row.path.name} shows {len(people)} people, and which is {row.person} is not "
                 f"clear. Give the box of their seat; from the left, those found are {choices}."
             )
         )
-    return ranked[:1]
-
-
-def _still(video: Video, seats: list[Box]) -> Still:
-    best = None
-    for share in _VIEW_TIMES:
-        frame = next(read_frames(video, share * video.duration), None)
-        if frame is None:
-            continue
-        people = [occupant(frame, box, others_than(box, seats)) for box in seats]
-        if best is None or sum(map(bool, people)) > sum(map(bool, best[1])):
-            best = frame, people
-        if all(people):
-            break
-    if best is None:
-        raise unreadable(video.path)
-    frame, people = best
-    scale = min(1, _VIEW_PIXELS / max(video.width, video.height))
-    size = round(video.width * scale), round(video.height * scale)
-    picture = frame.colour((0, 0, video.width, video.height), *size)[..., ::-1]
-    _, jpeg = cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, _VIEW_QUALITY])
-    nobody = np.full((JOINTS, len(POSE_VALUES)), np.nan)
-    return Still(frame.time, jpeg, np.array([p.joints if p else nobody for p in people]))
+    return ranked[0] if ranked else []

@@ -1,0 +1,124 @@
+"""Who is where when in a room: looking now and then, and closely where someone comes or goes."""
+
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from itertools import chain, pairwise
+from math import inf
+from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
+
+from teamsignals.core.signal import FloatArray, IntArray
+from teamsignals.core.study import Box
+from teamsignals.extract.boxes import Place
+from teamsignals.extract.seats import look_count, regular_heads
+from teamsignals.extract.stays import Followed, find_stays, last_unchanged
+from teamsignals.extract.watching import Look, Watcher
+from teamsignals.formats.video import Frame, Video, read_frames, sparse_frames
+from teamsignals.pipeline.identity import named_file
+from teamsignals.pipeline.job import Job
+from teamsignals.weights.yolo import Detector, open_detector
+
+_GLANCES, _GLANCE = 20, (1.0, 5.0)  # in a recording, and the bounds on the seconds between two
+_LONGEST_GAP = 10.5  # s between keyframes up to which they are enough: x264 writes one in 10 s
+_SHORT = 30.0  # s of a recording that is decoded whole, as keyframes would show too little of it
+_CLOSELY = 1 / 3  # s between looks where someone comes or goes
+_AHEAD = 8  # frames decoded before they are wanted
+
+
+@dataclass(frozen=True)
+class Stays:
+    """A row for each stay."""
+
+    VERSION: ClassVar[int] = 1
+
+    person: IntArray  # -1 for someone who could not be told from another
+    box: IntArray  # (stay, 4)
+    span: FloatArray  # (stay, 2)
+
+
+def follow(video: Video, job: Job) -> Followed:
+    """The members of the meeting that `video` shows, and their stays."""
+    path = job.settings.video.detector
+
+    def look() -> Stays:
+        people, unknown = _follow(video, open_detector(Path(path)) if path else None, job.threads)
+        stays = [(i, place) for i, own in enumerate([unknown, *people], -1) for place in own]
+        return Stays(
+            np.array([person for person, _ in stays], int),
+            np.array([place.box for _, place in stays], int),
+            np.array([place[1:] for _, place in stays], float),
+        )
+
+    stays = job.cache.step(Stays, video.path, [named_file(path)] if path else (), look)
+    found: list[list[Place]] = [[] for _ in range(stays.person.max(initial=-1) + 2)]
+    for person, box, span in zip(
+        stays.person, stays.box.tolist(), stays.span.tolist(), strict=True
+    ):
+        found[person].append(Place(Box(*box), *span))
+    return Followed(found[:-1], found[-1])
+
+
+def _follow(video: Video, detector: Detector | None, threads: int) -> Followed:
+    with ExitStack() as running:
+        sparse, glances = (
+            _ahead(frames, running) if threads > 1 else frames
+            for frames in (sparse_frames(video, look_count(video)), _glances(video))
+        )
+        regulars = regular_heads(sparse, video, detector)
+        watcher = Watcher(video, regulars, detector)
+        looks = list(map(watcher.look, glances))
+
+    gaps = {before.time: (before, after) for before, after in pairwise(looks)}
+
+    def closely(gap: tuple[Look, Look]) -> list[Look]:
+        frames = _between(video, gap[0].time, gap[1].time, _CLOSELY)
+        return [watcher.revisit(frame, [*gap[0].people, *gap[1].people]) for frame in frames]
+
+    # Close looks may show that a change lies in the next gap instead.
+    with ThreadPoolExecutor(threads) as pool:
+        while due := [gaps.pop(time) for time in last_unchanged(looks, regulars) if time in gaps]:
+            looks = sorted(chain(looks, *pool.map(closely, due)), key=lambda look: look.time)
+    return find_stays(looks, regulars, Box(0, 0, video.width, video.height))
+
+
+def _ahead(frames: Iterator[Frame], running: ExitStack) -> Iterator[Frame]:
+    """`frames`, decoded on another core from now on, for as long as `running` lasts."""
+    pool = running.enter_context(ThreadPoolExecutor(1))
+    coming = deque(pool.submit(next, frames, None) for _ in range(_AHEAD))
+
+    def arrived() -> Frame | None:
+        coming.append(pool.submit(next, frames, None))
+        return coming.popleft().result()
+
+    return iter(arrived, None)
+
+
+def _glances(video: Video) -> Iterator[Frame]:
+    """Keyframes, which cost little, and other frames where those are scarce and after the last."""
+    step = float(np.clip(video.duration / _GLANCES, *_GLANCE))
+    longest, last = 1.5 * step if video.duration <= _SHORT else _LONGEST_GAP + step, inf
+    for key in read_frames(video, keys=step):
+        if key.time - last > longest:
+            yield from _between(video, last, key.time, step)
+        last = key.time
+        yield key
+    yield from _between(video, last if last < inf else -step, inf, step)
+
+
+def _between(video: Video, start: float, end: float, step: float) -> Iterator[Frame]:
+    """A frame every `step` seconds between two times, and the picture's last if it ends sooner."""
+    last, frame = start, None
+    with closing(read_frames(video, start + step)) as frames:
+        for frame in frames:
+            if frame.time > end - step / 4:
+                return
+            if frame.time >= last + step - 0.5 / video.rate:
+                last = frame.time
+                yield frame
+    if frame and frame.time > last:
+        yield frame

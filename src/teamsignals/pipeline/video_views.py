@@ -1,0 +1,93 @@
+"""Frames that show who is where."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+from typing import ClassVar
+
+import cv2
+import numpy as np
+
+from teamsignals.core.evidence import View
+from teamsignals.core.signal import JOINTS, POSE_VALUES, FloatArray
+from teamsignals.core.study import Box
+from teamsignals.extract.boxes import others_than
+from teamsignals.extract.joints import VISIBILITY
+from teamsignals.extract.sighting import occupant
+from teamsignals.formats.media import unreadable
+from teamsignals.formats.video import Pixels, Video, read_frames
+from teamsignals.pipeline.job import Job
+from teamsignals.pipeline.video_shots import Shot
+
+_PIXELS, _QUALITY = 1280, 85
+_SHARES = np.array([0.5, 0.8, 0.2])  # of a span of time, tried until a frame shows everyone
+
+
+@dataclass(frozen=True)
+class Still:
+    VERSION: ClassVar[int] = 2
+
+    time: float
+    jpeg: Pixels
+    joints: FloatArray  # (seat, joint, value)
+
+
+def views(shot: Shot, job: Job) -> Iterator[View]:
+    """A frame in which the most people are in their boxes, and more until all are shown."""
+    video, least = shot.video, job.settings.video.min_visibility
+    clock = shot.rows[0].clock.to_meeting if shot.rows else float
+    for span, boxes in _spans(shot):
+        seats = sorted(set(boxes.values()))
+        still = job.cache.step(
+            Still, video.path, (seats, span), partial(_still, video, seats, span)
+        )
+        skeletons = {
+            person: [(float(j[0]), float(j[1])) if j[VISIBILITY] >= least else None for j in joints]
+            for person, box in boxes.items()
+            if np.isfinite(joints := still.joints[seats.index(box)]).any()
+        }
+        size, jpeg = (video.width, video.height), still.jpeg.tobytes()
+        yield View(video.path.name, clock(still.time), jpeg, *size, boxes, skeletons)
+
+
+def _spans(shot: Shot) -> Iterator[tuple[tuple[float, float], dict[str, Box]]]:
+    """Spans of the file in which no stay starts or ends, with the boxes held: one at least."""
+    stays = list(zip(shot.rows, shot.places, strict=True))
+    ends = [0, shot.video.duration, *(end for _, place in stays for end in place[1:])]
+    edges = np.unique(np.clip(ends, 0, shot.video.duration).round(2)).tolist()
+    held = {
+        (start, end): {r.person: p.box for r, p in stays if p.start <= (start + end) / 2 < p.end}
+        for start, end in pairwise(edges)
+    }
+    unseen = {person for boxes in held.values() for person in boxes}
+    while True:
+        span = max(held, key=lambda span: (len(unseen & held[span].keys()), span[1] - span[0]))
+        yield span, held[span]
+        if not (unseen := unseen - held[span].keys()):
+            return
+
+
+def _still(video: Video, seats: list[Box], span: tuple[float, float]) -> Still:
+    best = None
+    for time in (span[0] + _SHARES * (span[1] - span[0])).tolist():
+        frame = None
+        for frame in read_frames(video, time):
+            if frame.time >= span[0]:
+                break
+        if frame is None:
+            continue
+        people = [occupant(frame, box, others_than(box, seats)) for box in seats]
+        if best is None or sum(map(bool, people)) > sum(map(bool, best[1])):
+            best = frame, people
+        if all(people):
+            break
+    if best is None:
+        raise unreadable(video.path)
+    frame, people = best
+    scale = min(1, _PIXELS / max(video.width, video.height))
+    size = round(video.width * scale), round(video.height * scale)
+    picture = frame.colour((0, 0, video.width, video.height), *size)[..., ::-1]
+    _, jpeg = cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, _QUALITY])
+    nobody = np.full((JOINTS, len(POSE_VALUES)), np.nan)
+    return Still(frame.time, jpeg, np.array([p.joints if p else nobody for p in people]))

@@ -14,12 +14,16 @@ from teamsignals.pipeline.results_folder import RUN, read_run
 
 
 def study_of(inputs: Sequence[PathName], each: bool, features: FeatureSet | None) -> Study:
-    """The study in a folder, or one made of recordings."""
+    """The study in a folder, or one made of recordings or of a folder that Zoom wrote."""
     paths = [Path(path) for path in inputs]
     if not paths:
         raise InputError("Name a recording, or a study folder.")
     if len(paths) == 1:
         paths = [study_folder(paths[0])]
+    if len(paths) == 1 and paths[0].is_dir():
+        from teamsignals.formats.drafting.zoom import recording_in
+
+        paths = recording_in(paths[0]) or paths
     if len(paths) == 1 and paths[0].is_dir():
         study = _named(read_study(paths[0]), paths[0])
     else:

@@ -21,18 +21,17 @@ from sound_files import listen, write_sound
 
 from teamsignals.core.study import Source
 from teamsignals.formats.sound import RATE, read_sound
-from teamsignals.weights.speech import fetch, speech_probability
+from teamsignals.weights.speech import speech_probability
 
 
 def accuracy(data, folder):
-    from staged_meetings import HEADSET_CONDITIONS, headset_f1, lone_headset_f1, room_f1
+    from staged_meetings import HEADSET_CONDITIONS, headset_f1, lone_headset_f1
 
     for name, change in HEADSET_CONDITIONS.items():
         pooled, quieter = headset_f1(data, folder, change)
         print(f"headsets, {name}: frame F1 {pooled:.3f} pooled, {quieter:.3f} less talkative")
     score, count = lone_headset_f1(data, folder)
     print(f"one headset alone: frame F1 {score:.3f} on the {count} channels that give turns")
-    print(f"one microphone, speech against silence: frame F1 {room_f1(data, folder):.3f}")
 
 
 def stage(data, path, minutes):
@@ -80,7 +79,6 @@ def main():
     parser.add_argument("--minutes", type=int, default=10)
     parser.add_argument("--no-stock", action="store_true")
     options = parser.parse_args()
-    fetch()
     with TemporaryDirectory() as scratch:
         path = Path(scratch) / "eight.wav"
         apart(accuracy, options.data, path.parent)

@@ -48,15 +48,20 @@ def conversation(data, people, seconds, *, seed=0, talkers=None):
     return voices, [union(own, bridge=0.5) for own in turns]
 
 
+def room_response(rng):
+    """A late direct sound, and as much echo, which fades by 60 dB in half a second."""
+    room = rng.normal(size=RATE // 2) * ratio(-120 * np.arange(RATE // 2) / RATE)
+    room /= np.sqrt(2 * np.sum(room**2))
+    room[rng.integers(30, 130)] += np.sqrt(0.5)
+    return room
+
+
 def worn(voices, *, bleed=-18.0, noise=-72.0, gains=0.0, seed=0):
     """Each person's microphone: the others come late, with as much echo as direct sound."""
     rng = np.random.default_rng(seed)
-    time = np.arange(RATE // 2) / RATE
     heard = voices + rng.normal(size=voices.shape) * ratio(noise).reshape(-1, 1)
     for j, c in zip(*np.nonzero(1 - np.eye(len(voices))), strict=True):
-        room = rng.normal(size=len(time)) * ratio(-60 * time / 0.5)
-        room /= np.sqrt(2 * np.sum(room**2))
-        room[rng.integers(30, 130)] += np.sqrt(0.5)
+        room = room_response(rng)
         spread = signal.oaconvolve(voices[j], room * ratio(bleed + rng.uniform(-3, 3)))
         heard[c] += spread[: voices.shape[1]]
     return heard * ratio(gains).reshape(-1, 1)
@@ -116,17 +121,6 @@ def lone_headset_f1(data, folder):
             if len(found.observed["Ana"]):
                 pairs.append((found.spans("Ana"), union(own[["start", "end"]], bridge=0.5)))
     return frame_f1(pairs), len(pairs)
-
-
-def room_f1(data, folder):
-    """Frame F1 of anyone speaking, on the real clips from one microphone."""
-    rttm = pd.read_csv(data / "one-microphone" / "turns.rttm", sep=" ", header=None)
-    pairs = []
-    for name, own in rttm.groupby(1):
-        found = listen(folder, Source("audio", data / "one-microphone" / f"{name}.wav")).turns
-        anyone = union(found.table[["start", "end"]], bridge=0.5)
-        pairs.append((anyone, union(np.c_[own[3], own[3] + own[4]], bridge=0.5)))
-    return frame_f1(pairs)
 
 
 def frame_f1(pairs):

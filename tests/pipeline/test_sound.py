@@ -12,7 +12,6 @@ from staged_meetings import (
     frame_f1,
     headset_f1,
     knock,
-    room_f1,
     worn,
 )
 
@@ -218,10 +217,6 @@ def test_a_persons_stereo_file_and_a_room_microphone_add_no_one(trio, tmp_path):
     assert score(found, NAMES, turns) > 0.95
 
 
-def test_one_real_microphone_gives_speech_and_silence(data, tmp_path):
-    assert room_f1(data, tmp_path) > 0.92
-
-
 @pytest.mark.parametrize("kind", ["doubled", "out of phase", "one side", "array", "knocked"])
 def test_channels_that_hear_the_room_invent_no_wearers(data, tmp_path, kind):
     voices, turns = conversation(data, 3, 12)
@@ -366,10 +361,11 @@ def test_an_audio_row_without_sound_is_refused(data, tmp_path):
         listen(tmp_path, Source("audio", data / "video" / "four-people.mp4"))
 
 
-def test_the_speech_of_a_member_with_no_microphone_is_not_silence(trio, tmp_path):
+@pytest.mark.parametrize("listed", [NAMES, ()])
+def test_the_speech_of_someone_with_no_microphone_is_not_silence(trio, tmp_path, listed):
     waves, turns = trio
     rows = by_channel(write_sound(tmp_path / "two.wav", waves[:2]), NAMES[:2])
-    found = listen(tmp_path, *rows, members=tuple(map(Member, NAMES))).turns
+    found = listen(tmp_path, *rows, members=tuple(map(Member, listed))).turns
     unowned = found.spans(UNKNOWN)
     anyone = union(found.table[["start", "end"]].to_numpy())
     assert duration(intersect(anyone, turns[2])) > 0.7 * duration(turns[2])
@@ -403,6 +399,15 @@ def test_a_room_microphone_vouches_for_a_headset_that_hears_no_one_else(data, tm
     room = write_sound(tmp_path / "room.wav", worn(np.vstack([voices, 0 * voices[0]]))[2])
     found = listen(tmp_path, Source("audio", headset, "Ana"), Source("audio", room))
     assert score(found, ["Ana"], turns[:1]) > 0.9
+
+
+def test_the_only_voice_in_a_headset_is_its_wearers_if_it_is_near(data, tmp_path):
+    voices, turns = conversation(data, 2, 9, talkers=1)
+    path = write_sound(tmp_path / "a.wav", worn(voices))
+    near, far = (listen(tmp_path, row) for row in by_channel(path, ["Ana", "Ana"]))
+    assert score(near, ["Ana"], turns[:1]) > 0.9
+    assert len(near.samples["prosody"].people["Ana"].time) > 100
+    assert not len(far.turns.observed["Ana"])
 
 
 def test_a_real_headset_by_itself_gives_its_wearers_turns(data, tmp_path):

@@ -4,17 +4,17 @@ import numpy as np
 from scipy import sparse, special
 
 from teamsignals.core.signal import FloatArray, IntArray
-from teamsignals.extract.voice_groups import NO_VOICE, likeness, members_of, presence
+from teamsignals.extract.voice_groups import NO_VOICE, likeness, members_of
+from teamsignals.extract.voice_links import neighbours
 from teamsignals.extract.voiceprints import RUN, Voiceprints
 from teamsignals.weights.voice import SIZE
 
 # A voice's variance along the line to another, and the runs that this guess is worth.
 _SCATTER, _SCATTER_RUNS = 0.025, 10.0
 _TRUST = 0.7  # of the evidence from sound, as an utterance's runs are not independent
-_STRANGER = 1.5  # s of speech that a voice which was not found is expected to have
+_STRANGER = 1.0  # s of speech that a voice which was not found is expected to have
 _AT_ONCE, _UNBROKEN = -5.0, 2.0  # evidence from speaking together, and from speaking straight on
-_TOUCH = 0.005  # s
-_CROWD = 0.5  # of a link's evidence, as a window says much the same of its other utterances
+_CROWD = 0.8  # of a link's evidence, as a window says much the same of its other utterances
 _ROUNDS = 12
 
 
@@ -42,12 +42,8 @@ def by_sound(prints: Voiceprints, groups: IntArray) -> FloatArray:
 
 def beliefs(prints: Voiceprints, odds: FloatArray) -> FloatArray:
     """Probabilities from each utterance's `odds` and its neighbours', by belief propagation."""
-    links = presence(prints, sparse.eye_array(len(odds), format="csr")).links()
-    pairs = sparse.triu(links, 1).tocoo()
-    start, end = prints.spans.T
-    apart = np.maximum(start[pairs.row] - end[pairs.col], start[pairs.col] - end[pairs.row])
-    unbroken = (np.abs(apart) < _TOUCH) & (pairs.data > 0)
-    link = np.select([apart <= -_TOUCH, unbroken], [_AT_ONCE, _UNBROKEN], _CROWD * pairs.data)
+    pairs, unbroken, at_once = neighbours(prints)
+    link = np.select([at_once, unbroken], [_AT_ONCE, _UNBROKEN], _CROWD * pairs.data)
     pull = np.expm1(link)[:, None].repeat(odds.shape[1], 1)
     pull[:, -1] = pull[:, -1].clip(min=0)  # two strangers need not be one person
     senders = np.array([pairs.row, pairs.col])

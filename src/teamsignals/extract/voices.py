@@ -4,17 +4,22 @@ import re
 from collections.abc import Mapping
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
 
 from teamsignals.core.intervals import UNKNOWN, Spans, complement, intersect, union
-from teamsignals.core.signal import FloatArray, IntArray
+from teamsignals.core.limits import MOST_PEOPLE
+from teamsignals.core.signal import BoolArray, FloatArray, IntArray
 from teamsignals.extract.voice_groups import NO_VOICE, first_groups, merged
+from teamsignals.extract.voice_links import neighbours
 from teamsignals.extract.voice_odds import beliefs, by_sound
 from teamsignals.extract.voiceprints import Voiceprints
 
 _NUMBERED = re.compile(r"Voice \d+")
-_SURE = 0.8  # the probability from which an utterance is attributed
+_SURE = 0.6  # the probability from which an utterance is attributed; it errs on the low side
 _HINTED, _DISPUTED = 0.5, 0.2  # shares of an utterance under one hint, and under any others
-_HINT_ODDS = 6.0
+_HINT_ODDS = 6.0  # log odds
+_FAIR_PART = 0.1  # of all speech
 _PASSES = 2
 
 
@@ -26,6 +31,8 @@ def find_voices(
     A voice is called `Voice N` after its place in that order, unless it has a name from `hints`.
     Those say who surely speaks when; speech that sounds the same then goes to that name too.
     """
+    if not len(prints.spans):
+        return {UNKNOWN: union([])}
     hints = hints or {}
     named, usable, names = _hinted(prints, hints)
     groups = _attribute(prints, named, usable, speakers)
@@ -35,10 +42,8 @@ def find_voices(
     found = [*speech.items(), *((None, own) for own in voices[len(names) :])]
 
     # A hint holds to the frame, and only where two speak at once is there room for another voice.
-    anyone, at_once = union(prints.spans), _at_once(prints.spans)
-    free = complement(
-        intersect(union(np.vstack([union([]), *hints.values()])), complement(at_once))
-    )
+    anyone, settled = union(prints.spans), union(np.vstack([union([]), *hints.values()]))
+    free = union(np.vstack([complement(settled), _at_once(prints.spans)]))
     for i, (name, own) in enumerate(found):
         hinted = intersect(hints[name], anyone) if name is not None and name in hints else own[:0]
         found[i] = name, union(np.vstack([intersect(own, free), hinted]))
@@ -58,6 +63,7 @@ def _attribute(
     groups = first_groups(prints, named, usable)
     seeds = groups != NO_VOICE
     disputed = usable < prints.seconds
+    stranger = ~disputed
     for _ in range(_PASSES):
         kept = seeds & (groups != NO_VOICE)
         groups[kept] = np.unique(groups[kept], return_inverse=True)[1]
@@ -66,18 +72,39 @@ def _attribute(
             break
         odds = by_sound(prints, groups)
         odds[hinted, named[hinted]] += _HINT_ODDS
-        belief = beliefs(prints, odds)[:, :-1]
-        sure = (belief.max(axis=1) >= _SURE) & ~disputed
-        groups = np.where(hinted, named, np.where(sure, belief.argmax(axis=1), NO_VOICE))
+        belief = beliefs(prints, odds)
+        likeliest = belief[:, :-1].argmax(axis=1)
+        sure = (belief[:, :-1].max(axis=1) >= _SURE) & ~disputed
+        groups = np.where(hinted, named, np.where(sure, likeliest, NO_VOICE))
+        stranger = (groups == NO_VOICE) & ~disputed & (belief[:, -1] > 1 / 2)
+    if (number := groups.max(initial=NO_VOICE) + 1) < (speakers or MOST_PEOPLE):
+        groups[_one_stranger(prints, stranger)] = number
     return groups
+
+
+def _one_stranger(prints: Voiceprints, stranger: BoolArray) -> BoolArray:
+    """The most that one `stranger` says on end, if that is a fair part of a short recording.
+
+    Someone who is never heard alone has no sound to be known by, but the speech model follows them.
+    """
+    pairs, _, at_once = neighbours(prints)
+    follows = (pairs.data > 0) & ~at_once & stranger[pairs.row] & stranger[pairs.col]
+    graph = sparse.csr_array((follows.astype(float), (pairs.row, pairs.col)), shape=pairs.shape)
+    graph.eliminate_zeros()
+    _, chain = csgraph.connected_components(graph, directed=False)
+    seconds = np.diff(prints.spans)[:, 0]
+    said = np.bincount(chain, seconds * stranger)
+    return np.asarray(
+        stranger & (chain == said.argmax()) & (said.max() >= _FAIR_PART * seconds.sum())
+    )
 
 
 def _hinted(
     prints: Voiceprints, hints: Mapping[str, Spans]
 ) -> tuple[IntArray, FloatArray, list[str]]:
-    """The number of the name that each utterance is a sample of, and the names that have any.
+    """Each utterance's name by number and its usable seconds, and the names so numbered.
 
-    Between them are its seconds of clear speech, or none if the hints say that it is mixed.
+    An utterance that the hints show to be mixed has neither.
     """
     shares = np.zeros((len(prints.spans), len(hints) + 1))
     for share, spans in zip(shares.T, hints.values(), strict=False):

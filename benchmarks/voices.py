@@ -1,0 +1,96 @@
+"""Diarisation error from one microphone, and how voices, CPU time and memory go with length.
+
+    python benchmarks/voices.py DATA [--minutes 3 30]
+
+DATA is the folder of real recordings. The long meetings are staged from four of its voices.
+"""
+
+import argparse
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pandas as pd
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+
+import staged_room as room
+from sound import apart
+from sound_files import listen, whole_sound, write_sound
+from staged_meetings import frame_f1
+
+from teamsignals.core.study import Source
+
+
+def diarise(folder, path, speakers=None):
+    select = {"speakers": str(speakers)} if speakers else {}
+    return room.speech_of(listen(folder, Source("audio", path, select=select)))
+
+
+def show(name, pairs, collar=0.0):
+    each = [room.errors(found, true, collar) for found, true in pairs]
+    total = room.pooled(each)
+    print(
+        f"{name}: error {total.error / total.speech:.1%} pooled, "
+        f"{np.mean([e.error / e.speech for e in each]):.1%} by recording; "
+        f"{total.wrong / total.attributed:.1%} of attributed speech wrong; "
+        f"{total.unattributed / total.speech:.1%} unattributed"
+    )
+
+
+def report(name, folder, recordings):
+    pairs = [(diarise(folder, path), true) for path, true in recordings.items()]
+    counts = " ".join(f"{len(found) - 1}/{len(true)}" for found, true in pairs)
+    print(f"\n{name}; voices found of those who speak: {counts}")
+    show("  as found", pairs)
+    show("  with a collar of 0.25 s", pairs, 0.25)
+    show("  number given", [(diarise(folder, p, len(t)), t) for p, t in recordings.items()])
+    show("  the speech found as one speaker", [(room.as_one(f), true) for f, true in pairs])
+    show("  the true speech as one speaker", [(room.as_one(true), true) for _, true in pairs])
+    return pairs
+
+
+def accuracy(data, folder):
+    clips = room.real_clips(data)
+    pairs = report("AMI, one microphone", folder, clips)
+    anyone = ([room.as_one(speech)["one"] for speech in pair] for pair in pairs)
+    print(f"  speech against silence: frame F1 {frame_f1(anyone):.3f}")
+    show("  the five first tuned on", pairs[:5])
+    show("  the other five", pairs[5:])
+    mixed = {}
+    for clip in sorted(data.glob("headsets/*.wav")):
+        path = write_sound(folder / clip.name, whole_sound(clip).mean(axis=0))
+        mixed[path] = room.turns_in(pd.read_csv(clip.with_suffix(".csv")), "channel")
+    report("AMI, two headsets mixed down", folder, mixed)
+    report("GAP, a pair", folder, dict([room.real_pair(data)]))
+
+
+def stage(data, path, minutes):
+    wave, turns = room.staged_room(room.real_voices(data), 60 * minutes)
+    write_sound(path, wave)
+    np.savez(path.with_suffix(".npz"), *turns.values())
+
+
+def score(path):
+    with np.load(path.with_suffix(".npz")) as turns:
+        report(f"Staged, {path.stem} minutes", path.parent, {path: dict(turns)})
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--minutes", type=int, nargs="*", default=[3, 30])
+    options = parser.parse_args()
+    with TemporaryDirectory() as scratch:
+        apart(accuracy, options.data, Path(scratch))
+        for minutes in options.minutes:
+            path = Path(scratch) / f"{minutes}.wav"
+            apart(stage, options.data, path, minutes)
+            seconds, megabytes = apart(diarise, path.parent, path)
+            apart(score, path)
+            print(f"  {seconds:.1f} CPU s, {megabytes:.0f} MB", flush=True)
+
+
+if __name__ == "__main__":
+    main()

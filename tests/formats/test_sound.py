@@ -80,7 +80,7 @@ def test_an_mp3_without_the_encoders_header_is_not_late(tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "codec", "attached"),
-    [("a.mp3", "libmp3lame", True), ("a.mp4", "aac", False)],
+    [("a.mp3", "libmp3lame", True), ("a.mp4", "aac", False), ("a.mkv", "flac", False)],
 )
 def test_cover_art_is_no_picture(tmp_path, name, codec, attached):
     sound = write_sound(tmp_path / f"plain-{name}", chirps(RATE), codec=codec)

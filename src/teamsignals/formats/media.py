@@ -25,7 +25,7 @@ _CONTAINERS = (
 )
 # Decoders refuse larger frames. Twice the limit, so that `check_limits` can name most sizes.
 _DECODING = {"max_pixels": str(2 * MOST_PIXELS)}
-_STILL = 0.2  # s: a picture that is shorter, beside sound, is cover art
+_STILL = 1.0  # s: a picture that is shorter, beside sound, is cover art
 
 
 @dataclass(frozen=True)
@@ -84,6 +84,7 @@ def picture_stream(container: InputContainer) -> VideoStream | None:
 
     def is_cover(stream: VideoStream) -> bool:
         still = stream.frames == 1 or 0 < seconds(stream.duration, stream) < _STILL
+        still |= stream.metadata.get("DURATION", "").startswith("00:00:00.")  # as MKV states it
         attached = stream.disposition & Disposition.attached_pic
         return bool(attached or (still and container.streams.audio))
 

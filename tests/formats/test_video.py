@@ -23,8 +23,8 @@ def turned(turns):
     }
 
 
-def wide_pixels(stream):
-    stream.codec_context.sample_aspect_ratio = Fraction(2)
+def pixels(aspect):
+    return lambda stream: setattr(stream.codec_context, "sample_aspect_ratio", Fraction(aspect))
 
 
 VP9 = {"codec": "libvpx-vp9", "deadline": "realtime", "cpu-used": 8}
@@ -34,7 +34,8 @@ TWINS = {
     "turned-90.mp4": turned(1),
     "turned-180.mov": turned(2),
     "turned-270.mp4": turned(3),
-    "wide-pixels.mp4": {"store": lambda picture: picture[:, ::2], "prepare": wide_pixels},
+    "wide-pixels.mp4": {"store": lambda picture: picture[:, ::2], "prepare": pixels(2)},
+    "absurd-pixels.mp4": {"prepare": pixels(100)},
     "ten-bit.mkv": {"pix_fmt": "yuv420p10le"},
     "full-range.avi": {"codec": "mjpeg", "pix_fmt": "yuvj422p"},
     "b-frames.avi": {},

@@ -1,5 +1,6 @@
 """Real recordings, stored awkwardly, give the people, times and measures of their clean twins."""
 
+from dataclasses import replace
 from itertools import islice
 
 import av
@@ -30,7 +31,8 @@ def test_a_turned_late_ten_bit_video_with_dropped_frames(data, tmp_path):
         preset="ultrafast",
     )
     job = Job(Settings(), Cache(tmp_path / "cache"))
-    truth, found = (gather(Meeting("m", "t", (Source("video", p),)), job) for p in (clean, twin))
+    found = gather(Meeting("m", "t", (Source("video", twin),)), job)
+    truth = gather(Meeting("m", "t", tuple(replace(r, path=clean) for r in found.sources)), job)
     assert [row.person for row in found.sources] == ["P1", "P2", "P3", "P4"]
     assert found.end == pytest.approx(truth.end, abs=0.07)
     assert not any(note.urgent for note in found.notes)

@@ -42,13 +42,19 @@ def time_zero(container: InputContainer, streams: Sequence[Stream]) -> float:
                 continue
             # By the second packet, as some muxers stretch the first to start at zero.
             if not first.has_sidedata("skip_samples") and packet.pts is not None:
-                delay = _ENCODER_DELAY[sound.codec_context.codec.canonical_name]
-                ahead = delay - (sound.codec_context.frame_size or _AC3_FRAME)
+                ahead = _encoder_delay(packet) - (sound.codec_context.frame_size or _AC3_FRAME)
                 starts[index] = seconds(packet.pts, sound) + ahead / sound.sample_rate
             del delayed[index]
             if not delayed:
                 break
     return min(starts.values(), default=0.0)
+
+
+def _encoder_delay(packet: Packet) -> int:
+    name = packet.stream.codec_context.codec.canonical_name
+    # A transport stream calls all MPEG sound MP3; two bits of a frame's header give its layer.
+    layer_two = name == "mp3" and int.from_bytes(bytes(packet)[1:2]) & 6 == 4
+    return _ENCODER_DELAY["mp2" if layer_two else name]
 
 
 def stated_duration(container: InputContainer, zero: float) -> float | None:

@@ -31,6 +31,7 @@ _BITS = {  # of the pixel formats that are read as they are
 }
 _RATE_PACKETS = 600  # whose spacing gives the frame rate; headers often state another
 _FIELD_RATE = 40.0  # Hz: an interlaced stream that is faster holds one field in a packet
+_WIDEST_PIXEL = 4  # times its height; a header that says more is damaged
 _GOLDEN = 0.618034  # its multiples spread evenly over 0 to 1 and never repeat
 _LONGEST_WALK = 1.5  # s that a sparse look decodes to reach a frame that is no keyframe
 # The shares of red and blue in brightness, by the colour space's number in ITU-T H.273.
@@ -185,7 +186,9 @@ def describe(
         rate = 1 / duration
     if first.interlaced_frame and rate > _FIELD_RATE:
         rate /= 2
-    width, height = round(first.width * (stream.sample_aspect_ratio or 1)), first.height
+    aspect = stream.sample_aspect_ratio or 1
+    aspect = aspect if 1 / _WIDEST_PIXEL <= aspect <= _WIDEST_PIXEL else 1
+    width, height = round(first.width * aspect), first.height
     turns = round(first.rotation / 90) % 4
     if turns % 2:
         width, height = height, width

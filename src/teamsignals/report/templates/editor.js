@@ -92,7 +92,7 @@ class Editor {
       };
       const verb = taken ? "Remove" : "Restore";
       const remove = make("button", { id: `remove-${place}`, ariaLabel: `${verb} seat ${place + 1}`, hidden: !stays.length, onclick: () => this.remove(stays, taken) }, verb);
-      const distinct = stays.filter((stay) => own.twins(stay)[0] === stay);
+      const distinct = stays.filter((stay) => own.twins(stay)[0] === stay).sort((a, b) => (a.from ?? 0) - (b.from ?? 0));
       const chips = distinct.length < 2 ? [] : distinct.map((stay) => {
         const id = `stay-${own.stays.indexOf(stay)}`;
         return make("button", { id, className: stay.removed ? "removed" : "", onclick: () => this.select(stay) }, this.describe(stay));

@@ -6,7 +6,7 @@ const pageData = (id) => JSON.parse(document.getElementById(id)?.textContent ?? 
 const recordings = window.recordings ?? pageData("table");
 
 function clockTime(seconds) {
-  const whole = Math.floor(Math.max(seconds, 0) + 1e-3);
+  const whole = Math.round(Math.max(seconds, 0));
   return new Date(whole * 1000).toISOString().slice(11, 19).replace(/^0(0:0?)?/, "");
 }
 

@@ -181,7 +181,7 @@ class Player {
     const slider = part(this.element, "slider");
     slider.value = this.time;
     slider.ariaValueText = clockTime(this.time);
-    part(this.element, "time").textContent = `${clockTime(this.time)} / ${clockTime(Math.round(this.end))}`;
+    part(this.element, "time").textContent = `${clockTime(this.time)} / ${clockTime(this.end)}`;
     part(this.element, "play").textContent = this.timer ? "Pause" : "Play";
     this.onTime();
   }

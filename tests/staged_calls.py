@@ -14,6 +14,7 @@ from math import ceil, sqrt
 import cv2
 import numpy as np
 from staged_talkers import FPS
+from video_files import read_pictures
 
 from teamsignals.core.study import Box
 
@@ -200,3 +201,31 @@ def _toolbar(picture, style):
         for button in range(-3, 4):
             at = width // 2 + 3 * radius * button, height - round(1.5 * radius)
             cv2.circle(picture, at, radius, (200, 60, 50) if button == 3 else (110, 110, 115), -1)
+
+
+@dataclass(frozen=True)
+class Office:
+    """A silent `Talk`: the people of four-people.mp4, each cut out with their clutter."""
+
+    pictures: list
+    frames: int
+    talkers = range(4)
+    turns = ((0, 0, 2), (2, 2, 5), (1, 5, 8))
+
+    def picture(self, person, frame):
+        x, y = ((130, 215), (400, 205), (640, 185), (940, 150))[person % 4]
+        last = len(self.pictures) - 1
+        index = abs((frame + person * last // 2) % (2 * last) - last)  # each at their own moment
+        cut = self.pictures[index][y - 30 : y + 242, x : x + 340]
+        return cut if person % 8 < 4 else cut[:, ::-1]
+
+
+def office(data, seconds):
+    return Office(read_pictures(data / "video" / "four-people.mp4", 5), round(seconds * FPS))
+
+
+def door_frame(picture, at, width=12, colour=(40, 30, 25)):
+    """`picture` with a perfectly upright post from top to bottom, `at` a share of its width."""
+    left, picture = round(at * picture.shape[1] - width / 2), picture.copy()
+    picture[:, left : left + width] = colour
+    return picture

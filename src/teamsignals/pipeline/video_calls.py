@@ -1,0 +1,111 @@
+"""Whether a video is the recording of a call, and if so who holds which tile when."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import combinations
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from teamsignals.core.errors import Note, listing
+from teamsignals.core.intervals import Spans, duration
+from teamsignals.core.study import Box
+from teamsignals.core.text import clock_time
+from teamsignals.extract.boxes import Place
+from teamsignals.extract.light import difference
+from teamsignals.extract.tile_looks import TileExtractor, TileLooks, small_grey
+from teamsignals.extract.tile_people import gallery
+from teamsignals.extract.tiles import layout_of, picture_of
+from teamsignals.formats.video import Frame, Video, read_frames, sparse_frames
+from teamsignals.pipeline.job import Job
+from teamsignals.pipeline.video_pass import Step, extract, joined, plan
+
+_GLIMPSES, _GLIMPSE_EVERY = (4, 24), 30.0  # keyframes that a room pays for, and seconds to each
+_CHEAP = 4e8  # pixels in all frames, which are decoded in a fraction of a second
+_OTHER_SCENE = 3  # grey levels by which half the picture differs, under the same light
+_LISTED = 4  # stretches of time in a note
+
+
+class Call(NamedTuple):
+    """Each person's stays, in order of appearance, and what to tell the user.
+
+    `people` is empty in speaker view, and None where tiles hold several people each.
+    """
+
+    people: list[list[Place]] | None
+    notes: list[Note]
+
+
+@dataclass(frozen=True)
+class Glimpse:
+    VERSION: ClassVar[int] = 1
+
+    like_a_call: bool
+
+
+def call_in(video: Video, job: Job) -> Call | None:
+    """The call that `video` shows, or None for a camera, which costs a few keyframes to tell."""
+    glimpse = job.cache.step(Glimpse, video.path, (), lambda: Glimpse(_like_a_call(video)))
+    if not glimpse.like_a_call:
+        return None
+    quietly = replace(job, advance=lambda kind, seconds: job.advance(kind, 0.0))
+    (pieces,) = extract(video, plan(video, []), [Step(TileExtractor)], quietly)
+    return call_of(joined(pieces), video)
+
+
+def call_of(seen: TileLooks, video: Video) -> Call | None:
+    """The same with no file, from the looks at its tiles."""
+    found = gallery(seen, Box(0, 0, video.width, video.height))
+    return found and Call(found.people, list(_notes(video, found.people, found.speaker_view)))
+
+
+def _like_a_call(video: Video) -> bool:
+    """Whether a few frames show tiles, or one face at a time against different backdrops."""
+    close_ups, count = [], 0
+
+    def frames() -> Iterator[Frame]:
+        yield from _keyframes(video)
+        cheap = video.width * video.height * video.rate * video.duration < _CHEAP
+        if count < _GLIMPSES[0] and (cheap or close_ups):
+            yield from sparse_frames(video, _GLIMPSES[0])
+
+    for count, frame in enumerate(frames(), 1):  # noqa: B007
+        layout = layout_of(frame, picture_of(frame))
+        if layout.call:
+            return True
+        if max((len(tile.faces) for tile in layout.tiles), default=0) == 1:
+            close_ups.append(small_grey(frame))
+    changes = (difference(*pair)[0][np.maximum(*pair) > 0] for pair in combinations(close_ups, 2))
+    return any(np.median(change) > _OTHER_SCENE for change in changes)
+
+
+def _keyframes(video: Video) -> Iterator[Frame]:
+    count, last = int(np.clip(video.duration / _GLIMPSE_EVERY, *_GLIMPSES)), -np.inf
+    for time in (np.arange(count) + 0.5) * video.duration / count:
+        frame = next(read_frames(video, time, keys=video.duration), None)
+        if frame and frame.time > last:
+            last = frame.time
+            yield frame
+
+
+def _notes(video: Video, people: list[list[Place]] | None, speaker_view: Spans) -> Iterator[Note]:
+    name = video.path.name
+    why = "One tile shows whoever is speaking, so nobody's movement can be followed"
+    if people is None:
+        text = "Its tiles hold several people each, so they were sought as in a room."
+        yield Note(name, f"{text} Check the seats where a camera was off or tiles were rearranged.")
+    elif people:
+        text = f"This is a call with {len(people)} on camera. Each is measured only in a tile"
+        yield Note(name, f"{text} that shows them live: not while frozen, off or sharing a screen.")
+        if len(speaker_view):
+            times = [f"{clock_time(a)} to {clock_time(b)}" for a, b in speaker_view[:_LISTED]]
+            more = [f"{len(speaker_view) - _LISTED} more times"] * (len(speaker_view) > _LISTED)
+            text = f"It is in speaker view from {listing(times + more)}. {why}"
+            often = 2 * duration(speaker_view) > video.duration
+            yield Note(name, f"{text}; only sound is measured then.", urgent=often)
+    elif len(speaker_view):
+        text = f"This call is in speaker view. {why}, and only sound is measured."
+        yield Note(name, f"{text} To measure movement, record the gallery view.", urgent=True)
+    else:
+        text = "No tile of this call shows a person live, so only sound is measured."
+        yield Note(name, text, urgent=True)

@@ -95,7 +95,7 @@ def test_an_empty_seat_and_a_frozen_picture_are_not_observed():
     ticks = np.arange(150)
     frozen = (ticks == 20) | ((ticks >= 45) & (ticks < 60))  # a hiccup, and a second's freeze
     faults = {"cuts or a moving camera": ticks == 75, "repeated or frozen pictures": frozen}
-    motion = Motion(np.zeros((150, 1)), ticks / 15, faults, 10)
+    motion = Motion(np.zeros((150, 1)), ticks / 15, faults, 10, np.zeros((150, 1), bool))
     nothing = Trajectories(np.zeros(0, np.int32), np.zeros(0, np.uint8), np.zeros((0, 96)))
     _, followed = seat_trajectories([nothing], [0], motion, taken=ticks < 120)
     np.testing.assert_allclose(followed * 15, [[0, 45], [76, 120]])

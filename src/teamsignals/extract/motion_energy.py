@@ -6,9 +6,11 @@ All of these strike every seat at once, so any that stayed in would pass for syn
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
 
 from teamsignals.core.signal import VIDEO_RATE, BoolArray, FloatArray
+from teamsignals.extract.freezes import freezes
 from teamsignals.extract.motion import LEVELS, Changes
 from teamsignals.extract.repeats import either_side, repeats
 
@@ -18,8 +20,11 @@ _NOISE_MARGIN = 1.25
 _SPECKS = 1e-4  # share of a seat for each grey level of the threshold, below which nothing moved
 _IRREGULAR = 0.15  # of the usual interval between the two frames compared
 _RARE = 0.35  # of ticks: a fault that is more common is the recording's normal state
+_PADDED = 0.2  # of ticks with repeats, which compression smears into the ticks that are kept
 _FLASH = 3.0  # grey levels from one tick to the next
 _LEAST_WITNESSES = 8  # cells with edges and no people, which show whether the camera moved
+_FAINT = 1  # the place in LEVELS of two grey levels, which any live picture passes
+_NEAR = 5  # ticks round a leap
 _JUMP, _LEAST_JUMP = 4.0, 0.01  # times the movement around a cut, and share of the seat
 
 
@@ -30,16 +35,24 @@ class Motion(NamedTuple):
     time: NDArray[np.float64]  # when the tick's picture first appeared, NaN where it has none
     faults: dict[str, BoolArray]  # by cause, in words
     threshold: float
+    frozen: BoolArray  # (tick, seat): a call's tile shows an old picture, so its energy is NaN
 
 
-def motion_energy(changes: Changes, seated: BoolArray, threshold: float | None = None) -> Motion:
-    """Each seat's motion energy. `seated` marks the cells of the picture that a seat touches."""
+def motion_energy(
+    changes: Changes, seated: BoolArray, threshold: float | None = None, *, tiles: bool = False
+) -> Motion:
+    """Each seat's motion energy. `seated` marks the cells of the picture that a seat touches.
+
+    The `tiles` of a call have no camera in common, and each can freeze by itself.
+    """
+    frozen = np.zeros(changes.middle.shape, bool)
     ticks = np.arange(len(changes.time))[:, None] / VIDEO_RATE
     time, compared = changes.time + ticks, np.isfinite(changes.key)
     if not compared.any():
-        return Motion(changes.shares[..., 0], time[:, 1], {}, threshold or _THRESHOLDS[0])
+        return Motion(changes.shares[..., 0], time[:, 1], {}, threshold or _THRESHOLDS[0], frozen)
     key = changes.key == 1
-    threshold = threshold or _threshold(changes.peaks, compared & ~key, key)
+    still, given = _still_peaks(changes.peaks), threshold
+    threshold = given or _threshold(still, compared & ~key, key)
     energy = _changed(changes, threshold)
 
     def if_rare(fault: BoolArray) -> BoolArray:
@@ -48,30 +61,48 @@ def motion_energy(changes: Changes, seated: BoolArray, threshold: float | None =
     gap = time[:, 1] - time[:, 0]
     gap[np.isfinite(gap).argmax()] = np.nan  # the first picture has nothing before it
     step_times, steps = changes.steps[..., 0] + ticks, changes.steps[..., 1]
-    repeated, first_shown = repeats(step_times, steps, time, energy.sum(axis=1))
+    repeated, first_shown = repeats(step_times, steps, time, np.nansum(energy, axis=1))
+    if tiles:
+        frozen = freezes(changes.shares[..., _FAINT], energy, key)
+        # Beside one tile's leaps, the frames in which only the others move would pass for repeats.
+        leaps = frozen & (energy > _LEAST_JUMP)
+        repeated &= ~scipy.ndimage.maximum_filter1d(leaps.sum(axis=1) == 1, _NEAR)
+    shaken = False if tiles else _shaken(changes, seated, threshold)
     faults = {
         "unevenly timed frames": np.abs(gap / np.median(np.diff(time[compared])) - 1) > _IRREGULAR,
         "repeated or frozen pictures": repeated,
         "keyframes": if_rare(key),
         "changes of light": if_rare(changes.light > _FLASH),
-        "cuts or a moving camera": _shaken(changes, seated, threshold) | _jumps(energy),
+        "cuts or a moving camera": shaken | _jumps(energy, frozen),
     }
-    energy[np.any(list(faults.values()), axis=0)] = np.nan
-    return Motion(energy, first_shown, faults, threshold)
+    left_out = np.any(list(faults.values()), axis=0)
+    if not given and repeated.sum() <= _PADDED * compared.sum():
+        # Ticks that are left out must not raise the threshold, or each encoding would have its own.
+        faults["pulses of compression"] = if_rare(_pulses(still, compared) & ~left_out)
+        left_out |= faults["pulses of compression"]
+        threshold = _threshold(still, compared & ~key & ~left_out, key & ~left_out)
+        energy = _changed(changes, threshold)
+    energy[left_out[:, None] | frozen] = np.nan
+    return Motion(energy, first_shown, faults, threshold, frozen)
 
 
-def _threshold(peaks: NDArray[np.uint8], *kinds: BoolArray) -> float:
-    """What the stiller cells of the picture seldom pass, at the noisier kind of tick."""
+def _still_peaks(peaks: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """`peaks` of the stiller cells of the picture."""
     usual = np.median(peaks, axis=0)
     live = peaks.any(axis=0)  # black bars have no noise
-    if not live.any():
-        return _THRESHOLDS[0]
-    still = live & (usual <= np.quantile(usual[live], _STILL))
-    noise = max(
-        np.median(np.quantile(peaks[kind][:, still], _SELDOM, axis=0))
-        for kind in kinds
-        if kind.any()
-    )
+    return peaks[:, live & (usual <= np.quantile(usual[live], _STILL))] if live.any() else peaks
+
+
+def _pulses(still: NDArray[np.uint8], compared: BoolArray) -> BoolArray:
+    """The ticks in which most of the still room changes, as when an encoder redraws it."""
+    level = np.median(still, axis=1)
+    return np.asarray(compared & (level > max(_THRESHOLDS[0], 2 * np.median(level[compared]))))
+
+
+def _threshold(still: NDArray[np.uint8], *kinds: BoolArray) -> float:
+    """What the stiller cells seldom pass, at the noisier kind of tick."""
+    seldom = (np.quantile(still[kind], _SELDOM, axis=0) for kind in kinds if kind.any())
+    noise = max(map(np.median, seldom), default=0.0)
     return float(np.clip(round(_NOISE_MARGIN * noise), *_THRESHOLDS))
 
 
@@ -102,8 +133,8 @@ def _shaken(changes: Changes, seated: BoolArray, threshold: float) -> BoolArray:
     return np.asarray(shaken | replaced)
 
 
-def _jumps(energy: FloatArray) -> BoolArray:
+def _jumps(energy: FloatArray, frozen: BoolArray) -> BoolArray:
     """The ticks in which most people are suddenly elsewhere: a cut within one scene."""
     around = np.maximum(*either_side(energy, 2, skip=1))
     jumped = energy > np.maximum(_JUMP * around, _LEAST_JUMP)
-    return np.asarray(jumped.mean(axis=1) > 0.5)
+    return np.asarray(2 * (jumped & ~frozen).sum(axis=1) > np.isfinite(energy).sum(axis=1))

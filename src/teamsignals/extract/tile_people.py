@@ -25,7 +25,6 @@ _APART, _LIKEST = 0.7, 0.1  # or this share of that quantile among people who ar
 _BACKDROP, _MOST_BACKDROP = 0.4, 0.06  # its weight, and the most that a virtual one adds
 _MOST_SHOTS = 200  # the longest, with which all are compared
 _LEAST_STAY, _LEAST_SHOT = 2.0, 0.4  # s: for someone to be new, and to be worth measuring
-_THROUGHOUT = 0.8  # share of the gallery's time: a picture that is there less long is a photo
 _PLAINLY = 0.05  # share of the looks in which a call's picture is plainly one
 
 
@@ -187,17 +186,20 @@ def _on_stage(shots: Sequence[_Shot], large: float) -> set[_Shot]:
 
 
 def _without_photos(shots: Sequence[_Shot]) -> list[_Shot]:
-    """A still picture is someone who moves at other times, or who holds a full tile throughout."""
+    """A still picture is someone who moves at other times, or who is seen beside all who do.
+
+    Any other may be the photo of one of those, and so may any that is smaller than a live tile.
+    """
     sizes = {Box(0, 0, *shot.seat[2:]) for shot in shots if shot.moves}
     shots = [
         shot
         for shot in shots
         if any(agreement(Box(0, 0, *shot.seat[2:]), size) > _ONE_TILE for size in sizes)
     ]
-    least, people = _THROUGHOUT * duration(_spans(shots)), {s.person for s in shots if s.moves}
-    for person in {shot.person for shot in shots} - people:
-        if sum(shot.seconds for shot in shots if shot.person == person) >= least:
-            people.add(person)
+    movers = {shot.person for shot in shots if shot.moves}
+    times = {p: _spans(s for s in shots if s.person == p) for p in {shot.person for shot in shots}}
+    stills = (p for p in times if all(len(intersect(times[p], times[other])) for other in movers))
+    people = movers.union(stills)
     return [shot for shot in shots if shot.person in people]
 
 

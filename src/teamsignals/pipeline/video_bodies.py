@@ -54,6 +54,7 @@ class Body(NamedTuple):
     motion: FloatArray | None = None
     trajectories: tuple[Series, Spans] | None = None  # and when they could be followed
     mouth: FloatArray | None = None
+    tile: bool = False  # of a call, so that their place in the picture means nothing
 
     def part(self, values: FloatArray) -> Part:
         return Part(self.row, self.person, Series(self.time, values), VIDEO_RATE)
@@ -114,7 +115,7 @@ def body_evidence(meeting: Meeting, cameras: Sequence[list[Body]], evidence: Evi
     }
     guests = {member.person for member in meeting.members if not member.include}
     for camera in cameras:
-        team = [body for body in camera if body.person not in guests]
+        team = [body for body in camera if body.person not in guests and not body.tile]
         for name, part in _relation_parts(team):
             parts[name].append(part)
     for name, own in parts.items():

@@ -66,10 +66,13 @@ def bodies_of(
     """The same with no file, from each extractor's `records` of `pieces` that start at tick 0."""
     video, seats, places = shot.video, shot.seats, shot.places
     changes = by_tick(pieces, records[MotionExtractor], seats)
-    motion = motion_energy(changes, seated_cells(video, seats), options.motion_threshold)
+    motion = motion_energy(
+        changes, seated_cells(video, seats), options.motion_threshold, tiles=shot.call
+    )
     middle = changes.middle
     del changes
     walked = crossed(by_tick(pieces, records[ShapeExtractor], seats), seats, video)
+    walked &= not shot.call  # there, what sweeps through a box is a change of tiles
     shown = np.isfinite(motion.time)
     if not shown.any():
         raise unreadable(video.path)
@@ -90,31 +93,37 @@ def bodies_of(
     opening = by_tick(pieces, lips, seats).opening if lips else None
 
     bodies = []
-    crossings: Counter[str] = Counter()
+    crossings, frozen = Counter[str](), Counter[str]()
     presence: dict[str, list[Occupancy]] = {}
     for row, span, seat, present in zip(shot.rows, spans, columns, occupancy(stays), strict=True):
         ticks, joints = np.arange(span.start, span.stop) / VIDEO_RATE, skeletons.pop(0)
         clear = ~walked[span, seat]
-        joints[~(present.tracked & clear)] = np.nan
+        live = clear & ~motion.frozen[span, seat]
+        joints[~(present.tracked & live)] = np.nan
         skeleton = steady(motion.time[span], joints, ticks, video.rate, options)
         trusted = np.isfinite(motion.energy[span, seat]) & ~afresh[span]
         energy = np.where(present.taken, motion.energy[span, seat], np.nan)
         moves = None
         if paths := records.get(TrajectoryExtractor):
             taken = np.zeros(len(shown), bool)
-            taken[span] = present.taken & clear
+            taken[span] = present.taken & live
             own = [p.seats.index(row.box) if row.box in p.seats else -1 for p in pieces]
             moves = seat_trajectories(paths, own, motion, taken)
         mouth = None if opening is None else np.where(clear, opening[span, seat], np.nan)
-        bodies.append(Body(row, row.person, ticks, skeleton, trusted, energy, moves, mouth))
+        bodies.append(
+            Body(row, row.person, ticks, skeleton, trusted, energy, moves, mouth, shot.call)
+        )
         at = row.clock.to_meeting(ticks)
         held = shown[span] & (at >= row.start) & (at < row.end)
         crossings[row.person] += int((held & ~clear).sum())
-        if (held := held & clear).any():
+        frozen[row.person] += int((held & clear & ~live).sum())
+        if (held := held & live).any():
             presence.setdefault(row.person, []).append(Occupancy(*(m[held] for m in present)))
-    if covered := [f"{n / VIDEO_RATE:.1f} s for {person}" for person, n in crossings.items() if n]:
-        text = f"Time in which someone walks through a seat is left out: {listing(covered)}."
-        notes.append(Note(video.path.name, text))
+    for cause, counts in ("someone walks through a seat", crossings), ("a tile is frozen", frozen):
+        if lost := [f"{n / VIDEO_RATE:.1f} s for {person}" for person, n in counts.items() if n]:
+            notes.append(
+                Note(video.path.name, f"Time in which {cause} is left out: {listing(lost)}.")
+            )
     for person, parts in presence.items():
         notes += _seat_notes(
             person, video, Occupancy(*map(np.concatenate, zip(*parts, strict=True)))

@@ -1,4 +1,4 @@
-"""Diarisation error from one microphone, and how voices, CPU time and memory go with length.
+"""Diarisation error from one microphone, on real recordings and on long staged ones.
 
     python benchmarks/voices.py DATA [--minutes 3 30]
 
@@ -16,7 +16,6 @@ import pandas as pd
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 import staged_room as room
-from sound import apart
 from sound_files import listen, whole_sound, write_sound
 from staged_meetings import frame_f1
 
@@ -66,30 +65,18 @@ def accuracy(data, folder):
     report("GAP, a pair", folder, dict([room.real_pair(data)]))
 
 
-def stage(data, path, minutes):
-    wave, turns = room.staged_room(room.real_voices(data), 60 * minutes)
-    write_sound(path, wave)
-    np.savez(path.with_suffix(".npz"), *turns.values())
-
-
-def score(path):
-    with np.load(path.with_suffix(".npz")) as turns:
-        report(f"Staged, {path.stem} minutes", path.parent, {path: dict(turns)})
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--minutes", type=int, nargs="*", default=[3, 30])
     options = parser.parse_args()
     with TemporaryDirectory() as scratch:
-        apart(accuracy, options.data, Path(scratch))
+        folder = Path(scratch)
+        accuracy(options.data, folder)
         for minutes in options.minutes:
-            path = Path(scratch) / f"{minutes}.wav"
-            apart(stage, options.data, path, minutes)
-            seconds, megabytes = apart(diarise, path.parent, path)
-            apart(score, path)
-            print(f"  {seconds:.1f} CPU s, {megabytes:.0f} MB", flush=True)
+            wave, turns = room.staged_room(room.real_voices(options.data), 60 * minutes)
+            path = write_sound(folder / f"{minutes}.wav", wave)
+            report(f"Staged, {minutes} minutes", folder, {path: turns})
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from teamsignals.core.intervals import UNKNOWN, Intervals, union
+from teamsignals.core.intervals import UNATTRIBUTED, UNKNOWN, Intervals, union
 from teamsignals.core.settings import Speech
 from teamsignals.measure.turn_taking import turn_taking
 
@@ -117,3 +117,26 @@ def test_renaming_people_changes_nothing(speech, order):
         np.testing.assert_allclose(second.person[name], values[:, order])
     for name, values in first.pair.items():
         np.testing.assert_allclose(second.pair[name], values[:, order][:, :, order])
+
+
+def with_unknown(spans, label):
+    script = {"Ann": union([(0, 10), (20, 25)]), "Bo": union([(35, 50)]), UNKNOWN: union(spans)}
+    turns = Intervals.from_spans(script, dict.fromkeys(script, MINUTE))
+    turns.table.loc[turns.table["person"] == UNKNOWN, "label"] = label
+    return turn_taking(turns, MINUTE, Speech())
+
+
+def test_unattributed_speech_lowers_coverage_and_a_guests_does_not():
+    doubtful, guest = (with_unknown([(12, 17), (27, 32)], label) for label in (UNATTRIBUTED, ""))
+    assert (doubtful.coverage.tolist(), guest.coverage.tolist()) == ([[0.75, 0.75]], [[1, 1]])
+    assert doubtful.person["speaking_share"].tolist() == [[0.5, 0.5]]
+    assert (doubtful.team["silence"], doubtful.team_coverage) == (guest.team["silence"], 1)
+    # Whoever spoke may have ended Ann's pause, or begun Bo's turn.
+    assert np.isnan([doubtful.person["pause_length"][0, 0], doubtful.team["change_gap"][0]]).all()
+
+
+def test_where_most_speech_is_unattributed_only_silence_is_measured():
+    result = with_unknown([(5, 40)], UNATTRIBUTED)
+    assert np.isnan(list(result.person.values())).all()
+    known = [name for name, value in result.team.items() if not np.isnan(value[0])]
+    assert (known, result.team["silence"][0]) == (["silence"], pytest.approx(1 / 6))

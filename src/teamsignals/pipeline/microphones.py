@@ -101,7 +101,9 @@ def find_wearers(
         return [], []
     levels, names = levels_on_clock(microphones)
     bleed = fit_bleed(levels, apart=_UNNAMED_APART)
-    if len(bleed.voices) < 2:
+    # Files that follow one another are one microphone, stopped and started again.
+    together = (~np.isnan(levels[bleed.voices])).sum(axis=0) > 1
+    if together.sum() < _CONTINUES * FRAME_RATE:
         return [], []
     voices = {names[j] for j in bleed.voices}
     copies = {names[c]: names[j] for j, c in alike(levels, bleed)}

@@ -42,7 +42,7 @@ def from_voices(
     unattributed = voices.pop(UNKNOWN)
     found = Speaking(shared=True)
     found.add(UNKNOWN, level, covered(union(prints.spans), FRAME_RATE, len(level)))
-    speech, found.rows, notes = named_voices(voices, meeting, microphones[0].source)
+    speech, found.rows, notes = named_voices(voices, meeting, [m.source for m in microphones])
     found.speech = {**speech, UNKNOWN: unattributed}
     found.observed = dict.fromkeys(found.speech, found.observed[UNKNOWN])
     found.voice = voice_of(speech, Series(prints.time, prints.prosody))

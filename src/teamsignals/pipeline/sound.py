@@ -38,7 +38,7 @@ from teamsignals.pipeline.speaking import (
     prosody,
     unworn,
 )
-from teamsignals.pipeline.voice_rows import microphone_rows
+from teamsignals.pipeline.voice_rows import microphone_rows, voice_rows
 
 _NO_SAMPLES = Series(np.empty(0), np.empty((0, len(CHANNELS)), np.float32))
 _LONG_GAP = 30.0  # s without a microphone, from which its wearer may drop out of a segment
@@ -61,10 +61,7 @@ def gather(
         channels.append(live)
         evidence.notes += notes
     turns = turns or Intervals.from_spans({}, {})
-    settings, voice_rows = (
-        job.settings.speech,
-        [row for row in meeting.of_kind("audio") if row.voice],
-    )
+    settings, voices = job.settings.speech, voice_rows(meeting)
     if any(channels):
 
         def diarise(room: Sequence[Microphone]) -> Speaking:
@@ -75,13 +72,13 @@ def gather(
         everyone = {*named, *meeting.met, *(member.person for member in meeting.members)}
         _hear_the_rest(found, channels, turns, everyone, listener, evidence)
         _conclude(found, named, turns, settings.min_pause, evidence)
-        voice_rows = found.rows or voice_rows
+        voices = found.rows or voices
     elif not audio:
         names = listing(path.name for path in listener.media)
         evidence.notes = [Note("Speech", f"There is no sound in {names}, so no speech was found.")]
     if audio:
         evidence.start, evidence.end = _extent(rows, listener)
-    evidence.sources += voice_rows
+    evidence.sources += voices
     evidence.notes = list(dict.fromkeys(evidence.notes))
     listener.finish()
     return evidence

@@ -155,8 +155,8 @@ def indistinct(people: Sequence[str]) -> Note:
     if len(people) == 1:
         text = (
             f"Only {people[0]} has a microphone, and it does not set a near voice apart from far "
-            f"ones, so when {people[0]} speaks is not known. Add a `turns` row or, if it served "
-            "the whole room, leave its person empty."
+            f"ones, so when {people[0]} speaks is not known. Add a `turns` row, or put their "
+            "name on their voice's row in the results' recordings.csv."
         )
     return Note("Speech", text, urgent=True)
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from math import inf
 
 import numpy as np
 
@@ -15,16 +14,29 @@ from teamsignals.pipeline.names import is_found
 def microphone_rows(meeting: Meeting) -> list[Source]:
     """The rows whose sound is used: the `audio` rows or, where there are none, the videos.
 
-    A `voice=N` row only names a voice, unless no other row brings its file.
+    A `voice=N` row only names a voice, unless no other row brings its file. Such rows also say
+    for how long a video is heard, since its seats' rows last only while someone is in them.
     """
+    voices, videos = voice_rows(meeting), meeting.of_kind("video")
     audio = [row for row in meeting.of_kind("audio") if not row.voice]
-    paths = {row.path for row in (*audio, *meeting.of_kind("video"))}
-    only = {row.path: row for row in meeting.of_kind("audio")[::-1] if row.path not in paths}
-    audio += [replace(row, person=UNKNOWN, start=-inf, end=inf) for row in [*only.values()][::-1]]
-    return [
-        replace(row, person=meeting.person(row.person) if audio and row.person else UNKNOWN)
-        for row in audio or meeting.of_kind("video")
-    ]
+    if voices:
+        paths = {row.path for row in (*audio, *videos)}
+        only = {row.path: row for row in voices if row.path not in paths}
+        audio += [_over(voices, replace(row, person=UNKNOWN)) for row in only.values()]
+        videos = [_over(voices, row) if row.box else row for row in videos]
+    if audio:
+        return [replace(row, person=row.person and meeting.person(row.person)) for row in audio]
+    heard = {(row.path, row.clock, row.start, row.end): row for row in videos}
+    return [replace(row, person=UNKNOWN) for row in heard.values()]
+
+
+def voice_rows(meeting: Meeting) -> list[Source]:
+    return [row for row in meeting.of_kind("audio") if row.voice]
+
+
+def _over(rows: Sequence[Source], row: Source) -> Source:
+    """`row`, from the first start to the last end of `rows`."""
+    return replace(row, start=min(own.start for own in rows), end=max(own.end for own in rows))
 
 
 def stated_speakers(meeting: Meeting) -> int | None:
@@ -32,11 +44,12 @@ def stated_speakers(meeting: Meeting) -> int | None:
 
 
 def named_voices(
-    voices: Mapping[str, Spans], meeting: Meeting, microphone: Source
+    voices: Mapping[str, Spans], meeting: Meeting, microphones: Sequence[Source]
 ) -> tuple[dict[str, Spans], list[Source], list[Note]]:
     """The speech of `voices` by person, a row for each voice, and notes on rows that fit none."""
-    stated = [row for row in meeting.of_kind("audio") if row.voice]
-    blank = Source("audio", microphone.path, channel=microphone.channel, clock=microphone.clock)
+    stated, first = voice_rows(meeting), microphones[0]
+    blank = Source("audio", first.path, channel=first.channel, clock=first.clock)
+    blank = _over(microphones, blank) if first.kind == "video" else blank
     speech: dict[str, Spans] = {}
     rows = []
     for number, (name, spans) in enumerate(voices.items(), 1):

@@ -19,6 +19,7 @@ import staged_room as room
 from sound_files import listen, whole_sound, write_sound
 from staged_meetings import frame_f1
 
+from teamsignals.core.intervals import duration
 from teamsignals.core.study import Source
 
 
@@ -62,7 +63,10 @@ def accuracy(data, folder):
         path = write_sound(folder / clip.name, whole_sound(clip).mean(axis=0))
         mixed[path] = room.turns_in(pd.read_csv(clip.with_suffix(".csv")), "channel")
     report("AMI, two headsets mixed down", folder, mixed)
-    report("GAP, a pair", folder, dict([room.real_pair(data)]))
+    (pair,) = report("GAP, a pair", folder, dict([room.real_pair(data)]))
+    for name, speech in zip(("found", "true"), pair, strict=True):
+        seconds = {person: round(duration(spans)) for person, spans in speech.items()}
+        print(f"  seconds {name}: {seconds}")
 
 
 def main():

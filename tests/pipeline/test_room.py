@@ -93,6 +93,7 @@ def test_a_camera_is_heard_while_its_seats_are_empty(pair):
     seat = replace(camera, person="P1", box=Box(0, 0, 9, 9), end=10.0)
     again = listen(folder, seat, *listen(folder, camera).sources)
     assert again.turns.table.equals(found.turns.table)
+    assert (again.start, again.end) == (0, SECONDS)
 
 
 def test_voices_carry_over_from_one_file_to_the_next(pair):

@@ -76,7 +76,7 @@ def gather(
     elif not audio:
         names = listing(path.name for path in listener.media)
         evidence.notes = [Note("Speech", f"There is no sound in {names}, so no speech was found.")]
-    if audio:
+    if audio or any(channels):
         evidence.start, evidence.end = _extent(rows, listener)
     evidence.sources += voices
     evidence.notes = list(dict.fromkeys(evidence.notes))

@@ -78,3 +78,9 @@ def test_a_photograph_holds_nobody(tmp_path, clips):
 def test_people_are_found_in_a_picture_that_freezes_for_most_of_the_time(tmp_path, clips):
     live = clips["classroom.gif"][::2]
     check(tmp_path, [*live, *[live[-1]] * 3], HEADS["classroom.gif"])
+
+
+def test_people_are_found_when_the_camera_is_knocked(tmp_path, clips):
+    pictures = clips["classroom.gif"]
+    moved = [np.roll(picture, (i % 3, 2 * (i % 2)), (0, 1)) for i, picture in enumerate(pictures)]
+    check(tmp_path, moved, HEADS["classroom.gif"])

@@ -1,7 +1,10 @@
 """Finding the heads in one frame of a wide shot, a close-up or a gallery."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from itertools import chain
 from math import ceil
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -23,6 +26,8 @@ from teamsignals.extract.sighting import (
 from teamsignals.formats.video import Frame, Pixels, Video
 from teamsignals.weights.yolo import Detector
 
+Each: TypeAlias = Callable[[Any, Any], Iterable[Any]]  # `map`, or that of a pool of threads
+
 # The detectors miss heads that are small in what they are shown, so they are shown tiles.
 _FACE_TILES, _BODY_TILES = (1.0, 0.5), (1.0, 0.5, 0.25)  # of the picture's shorter side
 _TILE_STEP = 0.75  # of a tile's side, so that a head too small for the larger tiles is whole in one
@@ -35,7 +40,8 @@ ONE_HEAD = 0.45  # shoulder widths: nearer heads are one
 class HeadFinder:
     """Finds faces everywhere, and people who show none where something else moves."""
 
-    def __init__(self, video: Video) -> None:
+    def __init__(self, video: Video, each: Each = map) -> None:
+        self._each = each
         self._picture = Box(0, 0, video.width, video.height)
         self._scale = video.grey_size[0] / video.width
         self._face_tiles = face_windows(video)
@@ -46,7 +52,7 @@ class HeadFinder:
         """The heads in `frame`, in whose grey picture the pixels `changed` differ from another."""
         found: list[Head] = []
         tried: list[Head] = []
-        seen = [face for tile in self._face_tiles for face in faces(frame, tile)]
+        seen = chain(*self._each(partial(faces, frame), self._face_tiles))
         for score, head in sorted(seen, key=lambda face: -face[0]):
             if inside(head.at, self._picture) and all(head.apart(h) > ONE_HEAD for h in tried):
                 tried.append(head)

@@ -14,6 +14,8 @@ CHANGE = 14  # grey levels between two looks that are more than noise
 # Pixels that a face moves from look to look, beyond the picture's noise:
 _ALIVE, PERHAPS_ALIVE = 0.5, 0.04
 _LIFE_SIZE = 0.55  # of the living's size: a smaller face that hardly moves is a picture
+_KNOCKED = 0.1  # pixels that the room moves from look to look, from which the camera may have
+_CORNERS = 200
 
 
 def smooth(frame: Frame) -> Pixels:
@@ -21,22 +23,26 @@ def smooth(frame: Frame) -> Pixels:
 
 
 def liveliness(
-    greys: Sequence[Pixels], heads: Sequence[Head], seen_in: Iterable[Iterable[int]], scale: float
+    greys: Sequence[Pixels], heads: Sequence[Head], seen_in: Sequence[Iterable[int]], scale: float
 ) -> FloatArray:
     """Pixels that each head moves between the `greys` that it is seen in, beyond the room's own.
 
     A camera that is knocked moves the room too, so then the pictures are first laid on each other.
     """
-    noise = _room_shift(greys)
-    if noise > PERHAPS_ALIVE:
+    faces = [window(head.box(0.25, 0.25, 0.25), scale) for head in heads]
+
+    def beyond(noise: float, pictures: Sequence[Pixels]) -> FloatArray:
+        patches = (
+            [pictures[i][face] for i in own] for face, own in zip(faces, seen_in, strict=True)
+        )
+        return np.array([_shifts(np.array([own]))[0, 0] for own in patches]) - 1.5 * noise
+
+    lives = beyond(noise := _room_shift(greys), greys)
+    if noise > _KNOCKED:
         steadied = [greys[0], *(_laid_on(greys[0], grey) for grey in greys[1:])]
         if (left := _room_shift(steadied)) < noise / 2:
-            greys, noise = steadied, left
-    faces = (window(head.box(0.25, 0.25, 0.25), scale) for head in heads)
-    patches = (
-        [greys[look][face] for look in own] for face, own in zip(faces, seen_in, strict=True)
-    )
-    return np.array([_shifts(np.array(own)[None])[0][0] for own in patches]) - 1.5 * noise
+            return np.asarray(np.maximum(lives, beyond(left, steadied)))
+    return lives
 
 
 def living(sizes: Sequence[float], lives: FloatArray) -> BoolArray:
@@ -57,7 +63,11 @@ def _room_shift(greys: Sequence[Pixels]) -> float:
 
 
 def _laid_on(first: Pixels, grey: Pixels) -> Pixels:
-    (x, y), _ = cv2.phaseCorrelate(first.astype(np.float32), grey.astype(np.float32))
+    """`grey`, moved back by what most of the corners of `first` have moved."""
+    corners = cv2.goodFeaturesToTrack(first, _CORNERS, 0.01, min(first.shape) / 20)
+    if corners is None:
+        return grey
+    x, y = np.median(cv2.calcOpticalFlowPyrLK(first, grey, corners, None)[0] - corners, (0, 1))  # type: ignore[call-overload]
     back = np.array([[1, 0, -x], [0, 1, -y]])
     return cv2.warpAffine(grey, back, grey.shape[::-1], borderMode=cv2.BORDER_REPLICATE)
 

@@ -18,7 +18,8 @@ from teamsignals.extract.ticks import STRETCH, Tick, blank
 from teamsignals.formats.video import Pixels, Video, shrink
 
 _SEAT = 2.4  # shoulder widths along a square of a seat's area
-_PIXELS, _PICTURE = 12, (32, 240)  # to a shoulder width, and the bounds on the picture's height
+_PIXELS, _PICTURE = 10, (32, 200)  # to a shoulder width, and the bounds on the picture's height
+_PATCH = 16  # pixels that flow needs across
 _EVERY = 2  # ticks between the pictures compared
 _CHANGE = 8  # grey levels
 _SHAPES = 3  # kept for a tick, the largest first
@@ -36,7 +37,7 @@ _PAUSE = 2 * VIDEO_RATE  # ticks between two crossings of a seat, in which the w
 class Shapes:
     """Large things that move sideways, in pixels: NaN, or a few for each tick."""
 
-    VERSION: ClassVar[int] = 3
+    VERSION: ClassVar[int] = 4
     BY_SEAT: ClassVar[tuple[str, ...]] = ()
 
     values: FloatArray  # (tick, shape, 5): left, top, right, bottom, and its step to the right
@@ -60,7 +61,7 @@ class ShapeExtractor:
 
     def feed(self, tick: Tick) -> None:
         row, (columns, rows) = tick.number % STRETCH, self._size
-        if row % _EVERY or columns < _PICTURE[0] // 2:
+        if row % _EVERY or columns < _PATCH:
             return
         picture = cv2.resize(shrink(tick.frames[-1].grey, 2 * columns, 2 * rows), (columns, rows))
         before, self._before = self._before, picture
@@ -74,19 +75,30 @@ class ShapeExtractor:
 
     def _moving(self, before: Pixels, after: Pixels) -> Iterator[tuple[float, ...]]:
         """The area and the values of each shape."""
-        least = _LARGE * self._width**2
-        if np.count_nonzero(cv2.absdiff(before, after) > _CHANGE) < least / 2:
+        least, pace = _LARGE * self._width**2, _PACE * self._width * _EVERY / VIDEO_RATE
+        if np.count_nonzero(cv2.absdiff(before, after) > _CHANGE) < least:
             return
         changed: Pixels = (difference(before, after)[0] > _CHANGE).astype(np.uint8)
         changed = cv2.morphologyEx(changed, cv2.MORPH_CLOSE, self._kernel, iterations=2)
-        steps = -self._flow.calc(after, before, None)[..., 0]  # type: ignore[call-overload]
+        if not (parts := [box for _, box in self._solid(changed, 2 * least)]):
+            return
+        # Flow is most of the cost, so it is found only in the columns round what has changed.
+        left = max(0, min(box.x for box in parts) - _PATCH)
+        near = np.s_[:, left : max(box.x + box.width for box in parts) + _PATCH]
+        pictures = (np.ascontiguousarray(picture[near]) for picture in (after, before))
+        steps = -self._flow.calc(*pictures, None)[..., 0]  # type: ignore[call-overload]
         for way in (steps, -steps):
-            going = changed & (way > _PACE * self._width * _EVERY / VIDEO_RATE)
-            going = cv2.morphologyEx(going, cv2.MORPH_OPEN, self._kernel)
-            _, labels, stats, _ = cv2.connectedComponentsWithStats(going)
-            for label, (x, y, across, down, size) in enumerate(stats.tolist()):
-                if label and size >= least:
-                    yield size, x, y, x + across, y + down, np.median(steps[labels == label])
+            for pixels, (x, y, across, down) in self._solid(changed[near] & (way > pace), least):
+                edges = left + x, y, left + x + across, y + down
+                yield pixels.sum(), *edges, np.median(steps[pixels])
+
+    def _solid(self, mask: Pixels, least: float) -> Iterator[tuple[BoolArray, Box]]:
+        """The parts of `mask` that are thick, and of the `least` area."""
+        thick = cv2.morphologyEx(mask, cv2.MORPH_OPEN, self._kernel)
+        _, labels, stats, _ = cv2.connectedComponentsWithStats(thick)
+        for label, (*box, size) in enumerate(stats.tolist()):
+            if label and size >= least:
+                yield labels == label, Box(*box)
 
 
 def crossed(shapes: Shapes, seats: Sequence[Box], video: Video) -> BoolArray:

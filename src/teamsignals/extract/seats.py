@@ -7,7 +7,7 @@ import numpy as np
 
 from teamsignals.core.study import Box
 from teamsignals.extract.boxes import area, overlap
-from teamsignals.extract.heads import HeadFinder, detected_heads
+from teamsignals.extract.heads import Each, HeadFinder, detected_heads
 from teamsignals.extract.life import CHANGE, liveliness, living, smooth
 from teamsignals.extract.light import difference
 from teamsignals.extract.sighting import Head
@@ -36,10 +36,10 @@ def find_seats(
 
 
 def regular_heads(
-    frames: Iterable[Frame], video: Video, detector: Detector | None = None
+    frames: Iterable[Frame], video: Video, detector: Detector | None = None, each: Each = map
 ) -> list[Head]:
     """Where a living head usually is, for each place that has one in several of `frames`."""
-    finder, looks = HeadFinder(video), iter(frames)
+    finder, looks = HeadFinder(video, each), iter(frames)
     people: list[dict[int, Head]] = []  # each one's head, by look
     greys: list[Pixels] = []
     first = list(islice(looks, 2))

@@ -10,7 +10,7 @@ import numpy as np
 from teamsignals.core.intervals import Spans, complement, duration, intersect, union
 from teamsignals.core.study import Box
 from teamsignals.extract.boxes import Place, area, inside, outside, overlap
-from teamsignals.extract.identities import identify
+from teamsignals.extract.identities import identify, with_glimpses
 from teamsignals.extract.joints import known_median
 from teamsignals.extract.life import living
 from teamsignals.extract.seats import LEAST_SHARE, ONE_SEAT, parted, reading_order, usual_head
@@ -22,6 +22,7 @@ _PASSING = 1.4  # s at one spot, under which someone is only walking by
 _MEMBER = (5.0, 120.0)  # s within which lies the time that a member must stay: `LEAST_SHARE`
 _BRIDGED = 3.0  # s out of sight within one stay; the pass finds what is missing in them
 _EDGE = 1.1  # s out of sight at either end of the recording, likewise
+_INSTANT = 1e-3  # s that one look lasts
 _STANDING = 0.6, 0.5, 2.5  # shoulder widths that a body reaches: to the sides, above and below
 _COVERED = 0.1  # share of a seat
 
@@ -38,8 +39,8 @@ class Followed(NamedTuple):
 
 def last_unchanged(looks: Sequence[Look], regulars: Sequence[Head]) -> list[float]:
     """The times of the looks after which somebody comes or goes."""
-    _, visits = find_visits(looks, regulars)
-    lasting = (v for v in _alive(visits, regulars) if v.spot < len(regulars) or len(v.seen) > 1)
+    _, visits = _visits(looks, regulars)
+    lasting = (v for v in visits if v.spot < len(regulars) or len(v.seen) > 1)
     edges = {edge for visit in lasting for edge in (visit.first, visit.last + 1)}
     return [looks[edge - 1].time for edge in sorted(edges - {0, len(looks)})]
 
@@ -47,14 +48,14 @@ def last_unchanged(looks: Sequence[Look], regulars: Sequence[Head]) -> list[floa
 def find_stays(looks: Sequence[Look], regulars: Sequence[Head], picture: Box) -> Followed:
     """Who is where when. `looks` are in order, and close together where anything changes."""
     times = [look.time for look in looks]
-    whole = union([times[0], times[-1] + 1e-3])
-    spots, visits = find_visits(looks, regulars)
-    visits = [_settled(visit, len(looks)) for visit in _alive(visits, regulars)]
+    whole = union([times[0], times[-1] + _INSTANT])
+    spots, visits = _visits(looks, regulars)
     least = min(_PASSING, duration(whole) / 2)
-    visits = [v for v in visits if v.seen and times[v.last] - times[v.first] >= least]
+    glimpses = [v for v in visits if times[v.last] - times[v.first] < least]
+    visits = [v for v in visits if times[v.last] - times[v.first] >= least]
 
     def spans(own: Sequence[Visit]) -> Spans:
-        held = union([(times[v.first], times[v.last]) for v in own], bridge=_BRIDGED)
+        held = union([(times[v.first], times[v.last] + _INSTANT) for v in own], bridge=_BRIDGED)
         held[held[:, 0] < times[0] + _EDGE, 0], held[held[:, 1] > times[-1] - _EDGE, 1] = -inf, inf
         return held
 
@@ -67,7 +68,7 @@ def find_stays(looks: Sequence[Look], regulars: Sequence[Head], picture: Box) ->
     def by_spot(own: Sequence[Visit]) -> dict[int, Spans]:
         return {s: spans([v for v in own if v.spot == s]) for s in {v.spot for v in own}}
 
-    everyone = identify(visits, times)
+    everyone = with_glimpses(identify(visits, times), glimpses, times)
     known = {(visit.spot, visit.first) for own in everyone for visit in own}
     nameless = by_spot([visit for visit in visits if (visit.spot, visit.first) not in known])
     members = list(filter(is_member, everyone))
@@ -82,19 +83,19 @@ def find_stays(looks: Sequence[Look], regulars: Sequence[Head], picture: Box) ->
     stays = [found for person in people if (found := _places(person, spots, boxes, whole))]
     order = reading_order({own[0].box for own in stays})
     stays.sort(key=lambda own: (order.index(own[0].box), own[0].start))
-    return Followed(stays, _places(nameless, spots, boxes, whole))
+    unknown = _places(nameless, spots, boxes, whole)
+    return Followed(stays, [stay for stay in unknown if stay.end - stay.start >= _MEMBER[0]])
 
 
-def _alive(visits: list[Visit], regulars: Sequence[Head]) -> list[Visit]:
-    """Those that are no poster's. Life is measured only away from the regulars."""
-    lives = np.array([known_median(np.array([s.life for s in visit.seen])) for visit in visits])
-    lives[[v.spot < len(regulars) and not _mostly_measured(v) for v in visits]] = inf
-    sizes = [usual_head(seen.head for seen in visit.seen).size for visit in visits]
-    return list(compress(visits, living(sizes, lives)))
-
-
-def _mostly_measured(visit: Visit) -> bool:
-    return 2 * sum(np.isfinite(seen.life) for seen in visit.seen) > len(visit.seen)
+def _visits(looks: Sequence[Look], regulars: Sequence[Head]) -> tuple[list[Head], list[Visit]]:
+    """The spots, and the visits that are no poster's. A regular's life is known already."""
+    spots, visits = find_visits(looks, regulars)
+    lives = [
+        inf if v.spot < len(regulars) else known_median(np.array([seen.life for seen in v.seen]))
+        for v in visits
+    ]
+    alive = compress(visits, living([spots[v.spot].size for v in visits], np.array(lives)))
+    return spots, [own for visit in alive if (own := _settled(visit, len(looks))).seen]
 
 
 def _settled(visit: Visit, looks: int) -> Visit:

@@ -5,8 +5,7 @@ from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 import numpy as np
-from scipy.ndimage import maximum_filter1d
-from scipy.optimize import linear_sum_assignment
+import scipy
 
 from teamsignals.core.signal import BoolArray, FloatArray, runs
 from teamsignals.extract.appearance import CLOTHES, HEAD, SHADING, unlikeness
@@ -106,7 +105,9 @@ def _handovers(held: list[dict[int, Seen]], count: int) -> BoolArray:
                 lasts = transformed(*(side[spot] for side in _either_side(held, look, _LONG)))
                 changed[spot, look] = lasts * unlikeness(before[spot], after[spot])
     change = np.where(changed > 0, 1 + changed, saved)  # the surer sign settles the moment
-    return np.asarray((change > 0) & (change == maximum_filter1d(change, 2 * _SHORT - 1, axis=1)))
+    return np.asarray(
+        (change > 0) & (change == scipy.ndimage.maximum_filter1d(change, 2 * _SHORT - 1, axis=1))
+    )
 
 
 def _either_side(held: list[dict[int, Seen]], look: int, reach: int) -> list[dict[int, FloatArray]]:
@@ -130,8 +131,12 @@ def _exchange(
         return set(), 0.0
     costs = unlikeness(np.array([*before.values()])[:, None], np.array([*after.values()]))
     costs = np.nan_to_num(costs, nan=1)
+    if were == are and (costs.diagonal() <= costs.min(axis=1)).all():
+        return set(), 0.0  # as nearly always, which saves loading the solver
     moves = [
-        (i, j) for i, j in zip(*linear_sum_assignment(costs), strict=True) if were[i] != are[j]
+        (i, j)
+        for i, j in zip(*scipy.optimize.linear_sum_assignment(costs), strict=True)
+        if were[i] != are[j]
     ]
     spots = both & {spot for i, j in moves for spot in (were[i], are[j])}
     if not spots:

@@ -21,6 +21,7 @@ from teamsignals.weights.yolo import Detector
 # person is still there though no face is found.
 _UNMOVED, _STILL_THERE = 0.04, 0.12
 _AROUND = 3.2  # shoulder widths across the square in which a face is sought again
+_LEAST_FACE = 0.65  # score in that square; hands in four-people.mp4 reach 0.61
 _SEARCH_EVERY = 16  # looks, after which the whole picture is searched though nothing stirred
 _LEAST_STIR = 0.3  # shoulder widths across a change outside the seats that may be someone new
 
@@ -58,12 +59,15 @@ class Watcher:
         if before is not None:
             known = len(people)
             changed = difference(before, self._grey)[0] > CHANGE
-            due = self._count % _SEARCH_EVERY == 1 or known < len(self._people)
+            due = self._count % _SEARCH_EVERY == _SEARCH_EVERY // 2 or known < len(self._people)
             if not self._detector and (due or self._stirred(changed, people)):
-                new = (head for head in self._finder.find(frame, changed) if _free(head, people))
-                people += [Seen(head, appearance(frame, head, self._light(frame))) for head in new]
+                people = self._sought(frame, [], self._finder.find(frame, changed), people)
             # A regular's life is not in doubt, and measuring it costs more than all the rest.
-            doubted = [i for i, seen in enumerate(people) if i >= known or not self._usual(seen)]
+            doubted = [
+                i
+                for i, seen in enumerate(people)
+                if i >= known or _vacant_of(seen.head, self._regulars)
+            ]
             if heads := [people[i].head for i in doubted]:
                 lives = liveliness([before, self._grey], heads, [(0, 1)] * len(heads), self._scale)
                 for i, life in zip(doubted, lives.tolist(), strict=True):
@@ -74,7 +78,14 @@ class Watcher:
 
     def revisit(self, frame: Frame, expected: Sequence[Seen]) -> Look:
         """Those in any frame who are near where the `expected` or the regulars were."""
-        light, people = self._light(frame), list[Seen]()
+        places = [*(seen.head for seen in expected), *self._regulars]
+        return Look(frame.time, self._sought(frame, expected, places, []))
+
+    def _sought(
+        self, frame: Frame, expected: Sequence[Seen], places: Sequence[Head], known: list[Seen]
+    ) -> list[Seen]:
+        """The `known`, and whoever else is at one of `places`, by the cheapest means first."""
+        light, people = self._light(frame), [*known]
 
         def add(head: Head | None, face: bool = True) -> None:
             if head and _free(head, people):
@@ -86,12 +97,11 @@ class Watcher:
                     people.append(seen._replace(life=np.nan))
 
         changes = [unlikeness(appearance(frame, s.head, light), s.appearance) for s in expected]
-        places = [*(seen.head for seen in expected), *self._regulars]
         if self._detector:
             for head in detected_heads(frame, self._detector):
                 add(head)
             keep(_STILL_THERE, _vacant)
-            return Look(frame.time, people)
+            return people
         keep(_UNMOVED, _free)
         for place in places:
             if _free(place, people):
@@ -101,15 +111,12 @@ class Watcher:
             if _vacant(place, people) and (body := settle(frame, place.square)):
                 near = upright(body) and straying(body.head, place) <= ONE_SEAT
                 add(body.head if near else None, face=False)
-        return Look(frame.time, people)
+        return people
 
     def _light(self, frame: Frame) -> FloatArray:
         colours = room_colours(frame)
         self._room = colours if self._room is None else self._room
         return np.asarray(np.median(colours - self._room, axis=0))
-
-    def _usual(self, seen: Seen) -> bool:
-        return not _vacant_of(seen.head, self._regulars)
 
     def _stirred(self, changed: Pixels, people: Sequence[Seen]) -> bool:
         """Whether something as large as a head has changed beyond everyone's reach."""
@@ -136,8 +143,7 @@ def _vacant_of(place: Head, heads: Sequence[Head]) -> bool:
 def _face_near(frame: Frame, place: Head) -> Head | None:
     """The face nearest to `place`, from all the detections of it: one alone jitters in size."""
     square = Square(place.at[0], place.at[1], _AROUND * place.size)
-    near = [head for _, head in faces(frame, square) if straying(head, place) <= ONE_SEAT]
-    if not near:
-        return None
-    nearest = min(near, key=lambda head: straying(head, place))
-    return usual_head(head for head in near if head.apart(nearest) < ONE_HEAD / 2)
+    near = [face for face in faces(frame, square) if straying(face[1], place) <= ONE_SEAT]
+    sure = (head for score, head in near if score >= _LEAST_FACE)
+    nearest = min(sure, key=lambda head: straying(head, place), default=None)
+    return nearest and usual_head(head for _, head in near if head.apart(nearest) < ONE_HEAD / 2)

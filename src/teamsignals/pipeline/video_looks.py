@@ -34,7 +34,7 @@ _AHEAD = 8  # frames decoded before they are wanted
 class Stays:
     """A row for each stay."""
 
-    VERSION: ClassVar[int] = 1
+    VERSION: ClassVar[int] = 3
 
     person: IntArray  # -1 for someone who could not be told from another
     box: IntArray  # (stay, 4)
@@ -69,7 +69,8 @@ def _follow(video: Video, detector: Detector | None, threads: int) -> Followed:
             _ahead(frames, running) if threads > 1 else frames
             for frames in (sparse_frames(video, look_count(video)), _glances(video))
         )
-        regulars = regular_heads(sparse, video, detector)
+        each = running.enter_context(ThreadPoolExecutor(threads)).map
+        regulars = regular_heads(sparse, video, detector, each)
         watcher = Watcher(video, regulars, detector)
         looks = list(map(watcher.look, glances))
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import count, product
 
 from teamsignals.core.study import Box, Source
-from teamsignals.core.text import name_key
+from teamsignals.core.text import name_key, natural_order
 from teamsignals.extract.boxes import Place, same_seat
 
 _JOIN = (-2.0, 60.0)  # s from one file's end to the start of the next of the same recording
@@ -58,6 +58,8 @@ def _name(camera: list[Take], names: Iterator[str]) -> None:
         taken = (stay.box for stays in take.people.values() for stay in stays)
         if name not in take.people and not any(same_seat(box, other) for other in taken):
             take.people[name] = [Place(box)]
+    for take in camera:
+        take.people = {name: take.people[name] for name in sorted(take.people, key=natural_order)}
 
 
 def _continues(take: Take, last: Take) -> bool:

@@ -17,6 +17,7 @@ import numpy as np
 from sound_files import whole_sound
 from video_files import read_pictures
 
+from teamsignals.core.intervals import duration, intersect, union
 from teamsignals.formats.sound import RATE
 
 FPS = 25
@@ -181,6 +182,21 @@ def write_call(path, pictures, wave, rate=FPS, **options):
         container.mux(video.encode())
         container.mux(audio.encode())
     return path
+
+
+def attribution(talk, turns, names):
+    """Seconds that each person spoke, that went to their name in `names`, and to another's.
+
+    `turns` are the `Intervals` found. Someone off camera has no name.
+    """
+    seconds = np.zeros((len(talk.talkers), 3))
+    for person, start, end in talk.turns:
+        found = {
+            p: duration(intersect(turns.spans(n), union([start, end]))) for p, n in names.items()
+        }
+        right = found.pop(person, 0)
+        seconds[person] += end - start, right, sum(found.values())
+    return seconds
 
 
 def _pulled(picture, mouth, wider, lower):

@@ -13,10 +13,11 @@ from teamsignals.core.intervals import (
     intersect,
     union,
 )
-from teamsignals.core.signal import VIDEO_RATE, FloatArray, runs
+from teamsignals.core.signal import VIDEO_RATE, BoolArray, FloatArray, runs
 from teamsignals.extract.levels import FRAME_RATE
+from teamsignals.extract.lip_sync import Lips, read_lips
 
-_SURE, _RULED_OUT = 0.75, 0.1  # chances that a seat speaks
+_SURE, _LIKELY, _POSSIBLE = 0.75, 0.5, 0.2  # chances that a seat speaks
 _LEAST_CLAIM = 0.5  # s of speech that a link rests on
 _LEAST_TICKS = _LEAST_CLAIM * VIDEO_RATE
 # Standard errors of correlation that a claim on one second of speech needs: from a mouth that is
@@ -41,30 +42,25 @@ def seat_hints(
     talk = np.array([covered(spans, VIDEO_RATE, length) for spans in voices.values()])
     if not (mouths and talk.any()):
         return {}
-    from teamsignals.extract.lip_sync import read_lips
-
     opening = np.full((length, len(mouths)), np.nan)
     for column, steps in zip(opening.T, mouths.values(), strict=True):
         column[: len(steps)] = steps[:length]
     alone = talk & (talk.sum(axis=0) == 1)
     lips = read_lips(opening, level, np.where(alone.any(axis=0), alone.argmax(axis=0), -1))
-    visible, seats = lips.chance * lips.seen, list(mouths)
-    hints = {name: np.zeros(length, bool) for name in (*mouths, *voices)}
+    seats, hints = list(mouths), {name: np.zeros(length, bool) for name in (*mouths, *voices)}
     for name, own in zip(voices, alone, strict=True):
-        unexplained, owners = np.sum(1 - visible[own & lips.heard].sum(axis=1)), []
-        for seat, claim in enumerate(own & (visible >= _SURE).T):
-            if (ticks := np.sum(claim & lips.heard)) >= _LEAST_TICKS:
-                needed = np.interp(lips.lively[claim & lips.heard, seat].sum(), _LIVELY, _CERTAINTY)
-                needed += _FOR_SEARCH * np.log((ticks + unexplained) / VIDEO_RATE)
-                if lips.certainty(seat, claim & lips.heard) >= needed:
-                    hints[seats[seat]] |= claim
-                    owners.append(seat)
-        if owners:
-            denied = own & (lips.chance[:, owners].sum(axis=1) < _RULED_OUT)
-            for first, last in runs(denied):
-                hints[UNKNOWN][first:last] = lips.heard[first:last].sum() >= _LEAST_TICKS
-        elif name != UNKNOWN:
+        owners = [seat for seat in range(len(seats)) if _claims(lips, seat, own)]
+        doubted = own.copy()
+        for seat in owners:
+            said = _said(lips, seat, own)
+            hints[seats[seat]] |= said & lips.seen[:, seat]
+            doubted &= ~said
+        if name == UNKNOWN:
+            owners = list(range(len(seats)))  # the sound may yet give it to any of them
+        if not owners:
             hints[name] |= own
+        for first, last in runs(doubted & lips.seen[:, owners].any(axis=1)):
+            hints[UNKNOWN][first:last] = lips.heard[first:last].sum() >= _LEAST_TICKS
     spans = {name: union((runs(own) - 0.5).clip(0) / VIDEO_RATE) for name, own in hints.items()}
     return {name: own for name, own in spans.items() if len(own)}
 
@@ -122,6 +118,32 @@ def speaker_hints(
             name = seats.get(person, person)
             hints[name] = _all([hints.get(name, sure), sure])
     return hints
+
+
+def _claims(lips: Lips, seat: int, voice: BoolArray) -> bool:
+    """Whether a seat says some of a voice's speech, beyond coincidence."""
+    heard, visible = voice & lips.heard, lips.chance * lips.seen
+    if np.sum(heard & (visible[:, seat] >= _SURE)) < _LEAST_TICKS:
+        return False
+    # Judged on all that it may have said, as the ticks that fit best would flatter it.
+    taken = visible.sum(axis=1) - visible[:, seat] >= _LIKELY
+    claim = heard & ~taken & lips.seen[:, seat] & (lips.lively[:, seat] >= 0)
+    claim |= heard & (visible[:, seat] >= _POSSIBLE)
+    searched = claim.sum() + np.sum(1 - visible[heard & ~claim].sum(axis=1))
+    needed = np.interp(lips.lively[claim, seat].sum(), _LIVELY, _CERTAINTY)
+    return bool(lips.certainty(seat, claim) >= needed + _FOR_SEARCH * np.log(searched / VIDEO_RATE))
+
+
+def _said(lips: Lips, seat: int, voice: BoolArray) -> BoolArray:
+    """The speech of a seat's own voice that is surely the seat's."""
+    chance, said = lips.chance[:, seat], np.zeros_like(voice)
+    for first, last in runs(voice & (chance >= _LIKELY)):
+        said[first:last] = chance[first:last].mean() >= _SURE
+    # Lips that clearly move, with no rival in view, need not also keep time in every phrase.
+    for first, last in runs(voice & ~said & (lips.chance.sum(axis=1) - chance < _POSSIBLE)):
+        lively = lips.lively[first:last, seat]
+        said[first:last] = lively.sum() >= _LIVELY[1] and np.mean(lively > 0) >= _SURE
+    return said
 
 
 def _all(spans: Iterable[Spans]) -> Spans:

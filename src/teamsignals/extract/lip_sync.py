@@ -17,9 +17,10 @@ from teamsignals.core.signal import VIDEO_RATE, BoolArray, FloatArray, IntArray
 from teamsignals.extract.levels import FRAME_RATE, SILENT
 
 _LAGS = np.arange(-12, 13) * 0.03  # s by which the sound may be later than the picture
-_OWN_LAG = 6.0  # of evidence, for a seat to have another lag than the rest, as in a call
+_OWN_LAG = 3.5  # standard errors of correlation for a seat to have its own, as in a call
 
 _SYLLABLE = 0.07  # s, a Gaussian's width: what is slower is taken off both lips and sound
+_BLUR = 3  # frames, likewise: what is faster in the sound cannot show in the ticks
 _PHRASE, _WORD = 19, 7  # ticks over which a signal is scaled, and over which a mouth is lively
 _NEAR, _AROUND, _QUIET = 0.25, 2.0, 18.0  # s, s and dB: a pause is so far under what is around
 _LARGEST_STEP, _CUT = 0.12, 0.24  # eye spans a tick: the most that counts, and a hand or a cut
@@ -39,7 +40,7 @@ _IN_SPEECH, _IN_PAUSE, _NEW_VOICE = 0.02, 0.15, 0.5  # chance that a tick has a 
 _UNSEEN = 0.5  # the odds that a speaker is in no seat, against any one seat
 _ONE_VOICE = 0.9  # by which a seat that has a voice is less likely to have a second
 _PRIOR_TICKS = 45  # of speech that the first guesses count as
-_ROUNDS = 3
+_ROUNDS = 4
 
 
 class Lips(NamedTuple):
@@ -79,6 +80,7 @@ def read_lips(opening: FloatArray, level: FloatArray, voice: IntArray) -> Lips:
 
     anyone = np.tile(np.r_[np.ones(seats), _UNSEEN] / (seats + _UNSEEN), (voice.max() + 1, 1))
     owners, correlation, lags = anyone, _CORRELATION, np.zeros(seats, int)
+    # The first guess goes by movement alone, which no wrong lag can mislead.
     speaking = liveliness**2 / ((liveliness**2).sum(axis=1, keepdims=True) + _SPEAKING**2)
     speaking *= heard[:, None]
 
@@ -91,13 +93,9 @@ def read_lips(opening: FloatArray, level: FloatArray, voice: IntArray) -> Lips:
         listening = seen * (1 - ndimage.maximum_filter1d(speaking, _WORD, 0))
         unforeseen = _unforeseen(movement, listening if done else seen * 1.0) / shown
         lively = _lively(np.minimum(liveliness, unforeseen), listening) * seen
-        if done == 0:
+        if not done:
             likelihoods = [follow(lively, np.full(seats, lag))[1] for lag in range(len(_LAGS))]
-            lags[:] = np.argmax(likelihoods)
-        elif done == 1:
-            fit = sounds @ (speaking * mouth) * _WEIGHT * correlation / (1 - correlation**2)
-            fit[lags[0]] += _OWN_LAG
-            lags = fit.argmax(axis=0)
+            lags = _own_lags(speaking * mouth, sounds, int(np.argmax(likelihoods)))
         states, _ = follow(lively, lags)
         owners = _owners(states[heard], voice[heard], anyone)
         speaking = _later(states[:, :-1] * heard[:, None], len(_LAGS) - 1 - lags) * seen
@@ -111,12 +109,20 @@ def _swells(level: FloatArray, length: int) -> tuple[FloatArray, BoolArray]:
     """The sound's scaled syllables at each lag and tick, and the ticks that are not quiet."""
     level = np.nan_to_num(level.astype(float), nan=SILENT)
     # The square root of amplitude, so that neither the loudest vowel nor the hiss decides.
-    swell = _syllabic(ndimage.gaussian_filter1d(10 ** (level / 40), 2), FRAME_RATE)
+    swell = _syllabic(ndimage.gaussian_filter1d(10 ** (level / 40), _BLUR), FRAME_RATE)
     swell /= _size(swell, round(_PHRASE * FRAME_RATE / VIDEO_RATE)).clip(1e-9)
     time, frames = np.arange(length) / VIDEO_RATE, np.arange(len(swell)) / FRAME_RATE
     near, around = (ndimage.maximum_filter1d(level, int(s * FRAME_RATE)) for s in (_NEAR, _AROUND))
     audible = np.interp(time, frames, near - around) > -_QUIET
     return np.array([np.interp(time + lag, frames, swell, 0, 0) for lag in _LAGS]), audible
+
+
+def _own_lags(mouth: FloatArray, sounds: FloatArray, usual: int) -> IntArray:
+    """Each seat's lag: the `usual` one, unless its lips fit another clearly and far better."""
+    fit = sounds @ mouth * np.sqrt(_INDEPENDENT) / np.linalg.norm(mouth, axis=0).clip(1e-9)
+    return np.where(
+        fit.max(axis=0) > np.maximum(_OWN_LAG, 2 * fit[usual]), fit.argmax(axis=0), usual
+    )
 
 
 def _later(values: FloatArray, lags: IntArray) -> FloatArray:

@@ -21,7 +21,8 @@ from teamsignals.pipeline.microphones import clearest, working
 from teamsignals.pipeline.names import is_found
 from teamsignals.pipeline.voice_rows import microphone_rows
 
-_READABLE = 0.1  # share of a meeting in which a seat's lips are followed, to be of any use
+# Shares of a meeting in which lips are followed: to be of any use, and to show that they kept shut.
+_READABLE, _WATCHED = 0.1, 0.8
 
 
 def wants_mouths(meeting: Meeting, turns: Intervals | None) -> bool:
@@ -101,6 +102,15 @@ def link_notes(parts: Mapping[str, Evidence], found: Mapping[str, str]) -> Itera
     if unmatched := [seat for seat in voiceless if seat not in unread]:
         text = f"No voice moves with the lips of {listing(unmatched)}, who may have said nothing."
         yield Note("Speakers", f"{text} {mend}")
+
+
+def count_silent_seats(video: Evidence, sound: Evidence) -> None:
+    """Where every voice has its seat, someone whose lips are in view and have none was silent."""
+    voices = {row.person for row in sound.sources if row.voice}
+    if sound.turns and voices and voices <= video.mouths.keys():
+        watched = (s for s, own in video.mouths.items() if np.isfinite(own).mean() >= _WATCHED)
+        heard = dict.fromkeys(watched, sound.turns.observed[UNKNOWN])
+        sound.turns = replace(sound.turns, observed={**heard, **sound.turns.observed})
 
 
 def _together(rows: list[Source], person: str, others: set[str]) -> bool:

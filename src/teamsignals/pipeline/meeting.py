@@ -74,6 +74,10 @@ def merge(
 ) -> tuple[Meeting, Evidence]:
     """The gatherers' `parts` as one, with only the time and people meant. It reads no file."""
     meeting, notes = _having_met(meeting, parts), list(notes)
+    if "sound" in parts and "video" in parts and not _given(parts):
+        from teamsignals.pipeline.linking import count_silent_seats
+
+        count_silent_seats(parts["video"], parts["sound"])
     span = _span(meeting, parts)
     _, recorded = _span(replace(meeting, start=None, end=None), parts)
     notes += overruns(meeting, parts.get("annotations", Evidence()), recorded)

@@ -1,0 +1,122 @@
+"""How much speech in one microphone goes to the right seat, on calls staged from talking-heads.
+
+    python benchmarks/speakers.py [--only WORD] [--keep FOLDER]
+
+Each call is analyzed as `analyze` does, with nothing given, and with the sound 0.3 s early, in
+step and 0.3 s late. A folder to keep holds the calls and the cache for another run.
+"""
+
+import argparse
+import sys
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+from commands import DATA
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+
+from sound_files import write_sound
+from staged_talkers import HELD_OUT, TALKERS, TUNING, attribution, gallery, stage, write_call
+
+from teamsignals.core.settings import Settings
+from teamsignals.core.study import Box, Meeting, Source
+from teamsignals.extract.mouths import MouthExtractor
+from teamsignals.extract.ticks import STRETCH, ticks_of
+from teamsignals.formats.video import open_video, read_frames
+from teamsignals.pipeline.cache import Cache
+from teamsignals.pipeline.job import Job
+from teamsignals.pipeline.meeting import gather
+
+TILE, LAGS = (200, 160), (-0.3, 0.0, 0.3)
+MIXED = ("sway", "mouth", "nod", "smile", "loop", "jitter", "chew", "still", "sway")
+# What the listeners do, whether turns are back to back, and how many each person has.
+CONDITIONS = {
+    "still": ("still", False, 1),
+    "loop": ("loop", False, 1),
+    "sway, jitter, nod, smile": (("sway", "jitter", "nod", "smile", "sway"), False, 1),
+    "all chew": ("chew", False, 1),
+    "all mouth": ("mouth", False, 1),
+    "mixed": (MIXED[:5], False, 1),
+    "loop, back to back": ("loop", True, 1),
+    "mixed, back to back": (MIXED[:5], True, 2),
+}
+
+
+def analyzed(folder, label, names, tiles, listening, tight, rounds):
+    """Seconds spoken, right and wrong for the first `tiles` of `names`; then for the others."""
+    random = np.random.default_rng(list(label.encode()))
+    order = [person for _ in range(rounds) for person in random.permutation(len(names))]
+    job, seconds = Job(Settings(), Cache(folder / "cache")), 0
+    for lag in LAGS:
+        talk = stage(DATA, names, order, listening=listening, lag=lag, tight=tight)
+        video, sound = folder / f"{label}.mp4", folder / f"{label} {lag}.wav"
+        if not video.exists():
+            write_call(video, gallery(talk, range(tiles), TILE), talk.sound)
+        rows = Source("video", video), Source("audio", write_sound(sound, talk.sound))
+        meeting, evidence = gather(Meeting(label, label, rows), job)
+        columns = open_video(video).width // TILE[0]
+        seats = {}
+        for row in (row for row in meeting.sources if row.box):
+            x, y = (np.add(row.box[:2], np.divide(row.box[2:], 2)) // TILE).astype(int)
+            seats[y * columns + x] = row.person
+        seconds += attribution(talk, evidence.turns, seats)
+    return np.array([seconds[:tiles].sum(axis=0), seconds[tiles:].sum(axis=0)])
+
+
+def show(label, seconds):
+    (spoken, right, wrong), (unseen, _, taken) = seconds
+    off = f"; {taken / unseen:.0%} of the speaker off camera given to a seat" if unseen else ""
+    print(f"{label}: {right / spoken:.1%} right, {wrong / spoken:.1%} wrong{off}", flush=True)
+
+
+def accuracy(folder, only):
+    for group, talkers in (("tuning", TUNING), ("held out", HELD_OUT)):
+        total = []
+        for number, (condition, how) in enumerate(CONDITIONS.items()):
+            if only in (label := f"{group}, {condition}"):
+                # Four tiles, and a fifth speaker off camera.
+                names = [*np.roll(talkers, number), TUNING[number % len(TUNING)]][:5]
+                total.append(analyzed(folder, label, names, 4, *how))
+                show(label, total[-1])
+        if total:
+            show(f"{group}, all", sum(total))
+    for label, names, listening, rounds in (
+        ("held out, two tiles", HELD_OUT[:2], "sway", 2),
+        ("all nine, mixed", TALKERS, MIXED, 1),
+    ):
+        if only in label:
+            show(label, analyzed(folder, label, names, len(names), listening, False, rounds))
+
+
+def cost(folder):
+    talk = stage(DATA, TUNING[:4])
+    call = write_call(folder / "cost.mp4", gallery(talk), talk.sound)
+    tiles = [Box(x, y, 360, 288) for y in (0, 288) for x in (0, 360)]
+    seats = [Box(x, 150, 280, 450) for x in (180, 450, 730, 1000)]
+    for label, path, boxes in (
+        ("a call", call, tiles),
+        ("a lively room", DATA / "video" / "four-people.mp4", seats),
+    ):
+        video, spent = open_video(path), []
+        extractor = MouthExtractor(video, boxes)
+        for tick in ticks_of(read_frames(video), video, 0):
+            _ = tick.frames[-1].grey  # motion energy has paid for it
+            start = time.process_time()
+            extractor.feed(tick)
+            spent.append(time.process_time() - start)
+        # The first tick loads the models, and finds the faces once in a stretch.
+        each = 1000 * np.mean(spent[1:STRETCH]) * 15 / len(boxes)
+        print(f"cost in {label}: {each:.1f} ms of CPU for a second of a seat")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", default="")
+    parser.add_argument("--keep", type=Path)
+    options = parser.parse_args()
+    with TemporaryDirectory() as scratch:
+        accuracy(options.keep or Path(scratch), options.only)
+        if options.only in "cost":
+            cost(Path(scratch))

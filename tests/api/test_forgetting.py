@@ -81,6 +81,43 @@ def test_a_dry_run_and_an_edited_file_lose_nothing(results):
     assert mentions("Zelda", "Dee") == [edited]
 
 
+def meetings_in(folder):
+    return set(teamsignals.open_results(folder).table("turns")["meeting"])
+
+
+def turns_study(folder, **meetings):
+    """Meetings of one speaker each, by the name that the study gives them."""
+    Path(folder).mkdir(exist_ok=True)
+    for person in meetings.values():
+        Path(folder, f"{person}.csv").write_text(f"person,start,end\n{person},0,9\nBo,9,20")
+    rows = [f"{meeting},turns,{person}.csv" for meeting, person in meetings.items()]
+    Path(folder, "recordings.csv").write_text("\n".join(["meeting,kind,path", *rows]))
+    return folder
+
+
+def test_another_study_keeps_its_results_in_the_same_folder_and_under_the_same_names():
+    teamsignals.analyze(turns_study("study", monday="Zelda"), out="out", jobs=1)
+    other = teamsignals.analyze(turns_study("study/b", monday="Dee"), out="out", jobs=1)
+    assert teamsignals.forget("study", "study/b", people=["Zelda"]).results == []
+    assert other.report.exists()
+    assert mentions("Zelda") == []
+
+
+def test_meetings_are_followed_through_new_names_and_revised_results():
+    teamsignals.analyze(turns_study("study", a="Zelda", b="Dee"), out="old", jobs=1)
+    turns_study("study", b="Zelda", c="Dee")
+    Path("study/meetings.csv").write_text("meeting,team\nb,c\nc,d")
+    teamsignals.analyze("study", out="new", jobs=1)
+    shutil.copytree("new", "copy")
+    Path("copy/members.csv").write_text("meeting,person,aliases\nb,Ann,Zelda")
+    teamsignals.analyze("copy", out="revised", jobs=1)
+    shutil.rmtree("copy")
+    assert len(teamsignals.forget("study", meetings=["b"], people=["Ann"]).results) == 3
+    assert mentions("Zelda") == []
+    assert [meetings_in(folder) for folder in ("old", "new", "revised")] == [{"b"}, {"c"}, {"c"}]
+    assert Path("new/meetings/c.html").exists()
+
+
 def test_one_table_for_all_meetings_ties_none_to_another():
     turns = [f"{m},{p},{i * 9},{i * 9 + 8}" for m, own in TEAMS.items() for i, p in enumerate(own)]
     rows = [f"{meeting},turns,turns.csv,day={meeting}" for meeting in TEAMS]
@@ -92,7 +129,9 @@ def test_one_table_for_all_meetings_ties_none_to_another():
     folder = teamsignals.analyze("study", jobs=1).folder
     teamsignals.forget("study", people=["Zelda"])
     assert mentions("Zelda") == []
-    assert set(teamsignals.open_results(folder).table("turns")["meeting"]) == {"friday"}
+    assert meetings_in(folder) == {"friday"}
+    teamsignals.forget("study", people=["Dee"])
+    assert mentions("Dee") == []
 
 
 @pytest.mark.parametrize(
@@ -103,7 +142,6 @@ def test_one_table_for_all_meetings_ties_none_to_another():
         ({"people": ["Zelde"]}, "Did you mean Zelda"),
     ],
 )
-def test_a_doubtful_request_erases_nothing(results, choice, message):
+def test_a_doubtful_request_is_refused(choice, message):
     with pytest.raises(InputError, match=message):
-        teamsignals.forget("study", **choice)
-    assert results.report.exists()
+        teamsignals.forget(turns_study("study", monday="Zelda", friday="Dee"), **choice)

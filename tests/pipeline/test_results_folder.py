@@ -55,7 +55,7 @@ def test_a_run_stopped_between_two_files_is_taken_up_again(out, monkeypatch):
     replace = Path.replace
 
     def locked(path, target):
-        if target.name == "b.csv":
+        if path == out / "b.csv":
             raise PermissionError
         return replace(path, target)
 

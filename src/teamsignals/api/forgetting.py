@@ -1,6 +1,6 @@
 """`forget`: erasing what was derived from a meeting or a person."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,7 +19,7 @@ from teamsignals.pipeline.identity import fingerprints, named_file
 from teamsignals.pipeline.job import Job
 from teamsignals.pipeline.ledger import Use
 from teamsignals.pipeline.names import is_found
-from teamsignals.pipeline.results_folder import RUN
+from teamsignals.pipeline.results_folder import RUN, change_results
 
 
 @dataclass(frozen=True)
@@ -54,76 +54,100 @@ def forget(
     if not inputs:
         raise InputError("Name a study folder, or the recordings to forget.")
     paths, cache = [absolute(study_folder(given)) for given in inputs], Cache(cache_folder())
-    remembered = ledger.remembered(cache)
-    known = [use for path in paths for use in _known(path, remembered, cache, bool(people))]
-    names = dict.fromkeys(use.meeting for use in known)
+    notes = ledger.remembered(cache)
+    noted = list(notes.values())
+    known = {path: _known(path, noted, cache, bool(people)) for path in paths}
+    names = dict.fromkeys(use.meeting for own in known.values() for use in own)
     if len(names) > 1 and not (meetings or people or everything or all(map(Path.is_file, paths))):
         raise InputError(f"Choose with --meeting, --person or --all among {listing(names)}.")
-    names_meant = _meant(known, meetings, people)
-    chosen = [use for use in known if name_key(use.meeting) in names_meant]
-    spared = [use for use in known if name_key(use.meeting) not in names_meant]
-    listed = {use.results for use in remembered}
-    places = [*Path.cwd().glob("*-results"), *paths, *map(Path, results)]
-    found = {file.parent.resolve() for place in places for file in place.rglob(RUN)}
-    unlisted = [use for folder in found - listed for use in ledger.in_results(folder, chosen)]
-    uses = [*chosen, *ledger.same_meetings([*remembered, *unlisted], chosen, spared)]
+    chosen = _chosen(known, noted, meetings, people)
+    uses = [*chosen, *ledger.same_meetings(noted, chosen)]
 
-    folders = sorted({u.results for u in uses if u.results and (u.results / RUN).is_file()})
-    plans = [erasure(folder, [u for u in uses if u.results == folder]) for folder in folders]
-    entries = ledger.derived_from(uses, spared, cache)
+    places = [*Path.cwd().glob("*-results"), *paths, *map(Path, results)]
+    folders = {file.parent.resolve() for place in places for file in place.rglob(RUN)}
+    plans = []
+    for folder in sorted(folders | {use.results for use in uses if use.results}):
+        held = ledger.in_results(folder, noted, chosen)
+        if own := ledger.same_meetings(held, chosen):
+            plans.append(erasure(folder, own, held))
+            uses += own
+    entries = ledger.derived_from(uses, notes, cache)
     size = sum(entry.stat().st_size for entry in entries)
     if not dry_run:
         for plan in plans:
-            plan.carry_out()
+            change_results(plan.folder, plan.changes, plan.run, cache)
         cache.erase(entries)  # last, so that a run that was interrupted can be repeated
     return Forgotten(
         list(dict.fromkeys(use.meeting for use in chosen)),
         size,
-        [plan.folder for plan in plans if plan.changes],
+        [plan.folder for plan in plans],
         [plan.model for plan in plans if plan.model],
         [path for plan in plans for path in plan.edited],
     )
 
 
-def _known(path: Path, remembered: Sequence[Use], cache: Cache, by_person: bool) -> Iterator[Use]:
+def _known(path: Path, noted: Sequence[Use], cache: Cache, by_person: bool) -> list[Use]:
     """The meetings that a folder or a file has now, or had in any run."""
-    past = [use for use in remembered if path in (use.study, use.results, *use.files)]
-    yield from past
     if not path.is_dir():
-        if not (past or path.exists()):
-            raise InputError(f"{path} does not exist, and no run on record has used it.")
         digest = named_file(str(path))
-        yield Use(meeting=path.stem, team=path.stem, people=[], files={path: digest})
-        return
+        past = [use for use in noted if path == use.study or {path, digest} & use.marks]
+        if not (past or digest):
+            raise InputError(f"{path} does not exist, and no run on record has used it.")
+        now = [Use(meeting=path.stem, team=path.stem, people=[], files={path: digest})]
+        return past + now * bool(digest)
+    past = [use for use in noted if use.study == path] + ledger.in_results(path, noted)
     study, problems = survey_study(path)
     if not (past or study.meetings):
         raise InputError(*problems)
-    files, findings = fingerprints(study), Findings()
+    findings = Findings()
     if by_person:  # some are named only inside its files
         check_study(study, Job(study.settings, cache), findings)
     people = {contents.meeting: contents.people for contents in findings.meetings}
-    yield from (ledger.use_of(m, files, people.get(m.name, ())) for m in study.meetings)
+    now = ledger.uses_of(study, path, fingerprints(study), people)
+    by_name = {name_key(use.meeting): use for use in now}
+
+    def has_lost_its_name(use: Use) -> bool:
+        """As when meetings are numbered anew: its name now means another."""
+        heir = by_name.get(name_key(use.meeting))
+        return bool(
+            heir and not ledger.same_meetings([use], [heir]) and ledger.same_meetings([use], now)
+        )
+
+    return [use for use in past if not has_lost_its_name(use)] + now
 
 
-def _meant(known: Sequence[Use], meetings: Sequence[str], people: Sequence[str]) -> set[str]:
-    """The keys of the meetings that are named, or of those among them that `people` were in."""
-    names = dict.fromkeys(use.meeting for use in known)
+def _chosen(
+    known: Mapping[Path, Sequence[Use]],
+    noted: Sequence[Use],
+    meetings: Sequence[str],
+    people: Sequence[str],
+) -> list[Use]:
+    """The uses of the meetings that are named, or of those among them that `people` were in."""
+    names = dict.fromkeys(use.meeting for own in known.values() for use in own)
     for name in meetings:
         if name_key(name) not in map(name_key, names):
             hint = did_you_mean(name, names) or f" There are {listing(names)}."
             raise InputError(f"There is no meeting called {name}.{hint}")
-    named = set(map(name_key, meetings or names))
-    uses = [use for use in known if name_key(use.meeting) in named]
-    meant = set() if people else named
+    wanted = set(map(name_key, meetings or names))
+    named: dict[tuple[Path, str], list[Use]] = {}  # two studies may each have a monday
+    for path, own in known.items():
+        for use in own:
+            if (key := name_key(use.meeting)) in wanted:
+                named.setdefault((path, key), []).append(use)
+    everyone = [use for own in named.values() for use in own]
+    chosen = [] if people else everyone
     for person in people:
-        own = {name_key(u.meeting) for u in uses if name_key(person) in map(name_key, u.people)}
-        if not own:
-            everyone = dict.fromkeys(name for use in uses for name in use.people)
+        # They may have been named only in another run, as on revised results.
+        seen = [u for u in (*everyone, *noted) if name_key(person) in map(name_key, u.people)]
+        present = set(map(id, (*seen, *ledger.same_meetings(everyone, seen))))
+        theirs = [own for own in named.values() if present.intersection(map(id, own))]
+        if not theirs:
+            near = did_you_mean(person, (name for use in everyone for name in use.people))
             raise InputError(
-                f"Nobody is called {person} there.{did_you_mean(person, everyone)} If they were "
-                "never named, give their meetings with --meeting alone."
+                f"Nobody is called {person} there.{near} If they were never named, give their "
+                "meetings with --meeting alone."
             )
-        if is_found(person) and len(own) > 1 and not meetings:
+        if is_found(person) and len(theirs) > 1 and not meetings:
             raise InputError(f"{person} is someone else in each meeting; say which with --meeting.")
-        meant |= own
-    return meant
+        chosen += [use for own in theirs for use in own]
+    return chosen

@@ -13,7 +13,7 @@ from teamsignals.core.files import cache_folder
 from teamsignals.core.study import Study
 from teamsignals.pipeline.cache import Cache, key_of
 from teamsignals.pipeline.identity import Fingerprints, fingerprints, study_key
-from teamsignals.pipeline.ledger import remember, use_of
+from teamsignals.pipeline.ledger import remember, uses_of
 from teamsignals.pipeline.results_folder import Content, check_writable, is_current, write_results
 from teamsignals.pipeline.workers import Workers
 
@@ -69,10 +69,9 @@ class Run:
 
     def remember(self, found: Mapping[str, Sequence[str]]) -> None:
         """Note for `forget` what this run derives from, and the people `found` in each meeting."""
-        places = {"study": self.origin, "results": self.folder.resolve()}
-        for meeting in self.study.meetings:
-            use = use_of(meeting, self.files, found.get(meeting.name, ()))
-            remember(use.model_copy(update=places), self.cache)
+        run = {"results": self.folder.resolve(), "run": self.key}
+        for use in uses_of(self.study, self.origin, self.files, found):
+            remember(use.model_copy(update=run), self.cache)
 
 
 def start(

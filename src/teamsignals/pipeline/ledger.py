@@ -1,6 +1,7 @@
 """Which runs used which meeting, so that `forget` finds their work when the recordings are gone."""
 
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -8,9 +9,10 @@ from pydantic import BaseModel
 
 from teamsignals.core.errors import InputError
 from teamsignals.core.files import atomic
-from teamsignals.core.study import Meeting
+from teamsignals.core.study import Study
 from teamsignals.core.text import name_key
 from teamsignals.formats.study_paths import local_path
+from teamsignals.formats.study_reader import survey_study
 from teamsignals.pipeline.cache import Cache, key_of
 from teamsignals.pipeline.identity import Fingerprints, meeting_owner
 from teamsignals.pipeline.results_folder import read_run
@@ -19,96 +21,125 @@ _SUFFIX = ".use"
 
 
 class Use(BaseModel, frozen=True):
-    """A meeting as one run saw it, and where that run's `results` went.
+    """A meeting as the run with the key `run` saw it, and where that run's `results` went.
 
-    `files` holds fingerprints by path. `study` is None where files were named one by one.
+    `files` holds fingerprints by path. Those in `common`, such as one table of everyone's turns,
+    serve other meetings too. `study` is None where files were named one by one.
     """
 
     meeting: str
     team: str
     people: list[str]
     files: dict[Path, str]
+    common: list[Path] = []
     study: Path | None = None
     results: Path | None = None
+    run: str = ""
+
+    @property
+    def marks(self) -> set[Path | str]:
+        """What its files are known by: their paths and their fingerprints."""
+        return {*self.files, *filter(None, self.files.values())}
 
 
-def use_of(meeting: Meeting, files: Fingerprints, found: Sequence[str] = ()) -> Use:
-    """`found` are people whom only its recordings name."""
-    named = [row.person for row in meeting.sources]
-    named += [name for member in meeting.members for name in (member.person, *member.aliases)]
-    return Use(
-        meeting=meeting.name,
-        team=meeting.team,
-        people=sorted({*named, *found} - {""}),
-        files={row.path: files[row.path] for row in meeting.sources},
-    )
+def uses_of(
+    study: Study, origin: Path | None, files: Fingerprints, found: Mapping[str, Sequence[str]]
+) -> list[Use]:
+    """A use for each meeting. `found` are, by meeting, people whom only its recordings name."""
+    held = [{row.path: files.get(row.path, "") for row in m.sources} for m in study.meetings]
+    users = Counter(mark for own in held for mark in {own[path] or path for path in own})
+    uses = []
+    for meeting, own in zip(study.meetings, held, strict=True):
+        people = {row.person for row in meeting.sources} | {*found.get(meeting.name, ())}
+        people |= {name for member in meeting.members for name in (member.person, *member.aliases)}
+        uses.append(
+            Use(
+                meeting=meeting.name,
+                team=meeting.team,
+                people=sorted(people - {""}),
+                files=own,
+                common=[path for path in own if users[own[path] or path] > 1],
+                study=origin,
+            )
+        )
+    return uses
 
 
 def remember(use: Use, cache: Cache) -> None:
     """Note `use` beside the meeting's tables, with which it is erased."""
-    if not (entry := cache.entry(*_note(use))).exists():
+    entry = cache.entry(meeting_owner(use.files.values()), key_of(use) + _SUFFIX)
+    if not entry.exists():
         with atomic(entry) as partial:
             partial.write_bytes(use.model_dump_json().encode())
 
 
-def remembered(cache: Cache) -> list[Use]:
-    """Every use that the cache has a note of."""
-    uses = []
+def remembered(cache: Cache) -> dict[Path, Use]:
+    """Every use that the cache has a note of, by the note's entry."""
+    notes = {}
     for entry in cache.folder.glob(f"*/*{_SUFFIX}"):
         with suppress(OSError, ValueError):
-            uses.append(Use.model_validate_json(entry.read_bytes()))
-    return uses
+            notes[entry] = Use.model_validate_json(entry.read_bytes())
+    return notes
 
 
-def in_results(folder: Path, meetings: Sequence[Use]) -> list[Use]:
-    """What the results in `folder` used of `meetings`, going by their run.json alone."""
+def in_results(folder: Path, noted: Iterable[Use], guesses: Sequence[Use] = ()) -> list[Use]:
+    """The meetings that `folder` holds now, which need not be those of an earlier run there.
+
+    Where none is `noted`, its own tables tell. Results that have no such tables are taken to hold
+    those of `guesses` whose files they read.
+    """
     try:
-        inputs = read_run(folder).get("inputs", {})
-        files = {local_path(text, folder): digest for text, digest in inputs.items()}
+        run = read_run(folder)
+        files = {local_path(text, folder): digest for text, digest in run.get("inputs", {}).items()}
+        others = uses_of(survey_study(folder)[0], folder, files, {}) if run else []
     except InputError:  # some other program's run.json
         return []
-    uses = []
-    for use in meetings:
-        own = {path: digest for path, digest in files.items() if {path, digest} & _marks([use])}
+    for guess in () if others else guesses:
+        read = {path: digest for path, digest in files.items() if {path, digest} & guess.marks}
         # A file that merely looks the same, as two empty tables do, is not enough.
-        if own.keys() & use.files.keys() or set(own.values()) == set(use.files.values()):
-            uses.append(use.model_copy(update={"files": own, "results": folder}))
-    return uses
+        if read.keys() & guess.files.keys() or set(read.values()) == set(guess.files.values()):
+            others.append(guess.model_copy(update={"files": read}))
+    uses = [use for use in noted if use.run and use.run == run.get("key")]
+    names = {name_key(use.meeting) for use in uses}
+    return uses + [use for use in others if name_key(use.meeting) not in names]
 
 
-def same_meetings(uses: Sequence[Use], meant: Sequence[Use], spared: Sequence[Use]) -> list[Use]:
-    """Those of `uses` that are one of `meant`, though it be renamed, moved or edited since.
-
-    A file that `spared` meetings have too, such as one table of everyone's turns, proves nothing.
-    """
-    common = _marks(spared)
-
-    def same(use: Use, other: Use) -> bool:
-        shared: set[Path | str] = {*(use.files.keys() & other.files.keys())}
-        fewer, more = sorted((set(u.files.values()) - {""} for u in (use, other)), key=len)
-        if fewer <= more:
-            shared |= fewer
-        return bool(shared if name_key(use.meeting) == name_key(other.meeting) else shared - common)
-
-    marks = _marks(meant)
-    return [use for use in uses if _marks([use]) & marks and any(same(use, m) for m in meant)]
+def same_meetings(uses: Iterable[Use], meant: Iterable[Use]) -> list[Use]:
+    """Those of `uses` that are one of `meant`, though it be renamed, moved or edited since."""
+    by_mark = defaultdict(list)
+    for other in meant:
+        for mark in other.marks:
+            by_mark[mark].append(other)
+    return [u for u in uses if any(_is(u, other) for mark in u.marks for other in by_mark[mark])]
 
 
-def derived_from(uses: Sequence[Use], spared: Sequence[Use], cache: Cache) -> list[Path]:
-    """The cache's entries that hold anything of `uses`, with their notes last."""
+def derived_from(uses: Sequence[Use], notes: Mapping[Path, Use], cache: Cache) -> list[Path]:
+    """The cache's entries that hold anything of `uses`, with their `notes` last."""
     digests = {digest for use in uses for digest in use.files.values()} - {""}
     owners = digests | {meeting_owner(use.files.values()) for use in uses}
     entries = [entry for owner in owners for entry in cache.entries(owner)]
     if any(entry.suffix == ".streams" for entry in entries):
         entries += cache.folder.glob("*/*.network*")  # a checkpoint mixes a study's meetings
-    others = {cache.place(*_note(use)) for use in spared} - {cache.place(*_note(u)) for u in uses}
-    return sorted(set(entries) - others, key=lambda entry: entry.suffix == _SUFFIX)
+    meant = set(map(key_of, uses))
+    own = {entry for entry in entries if entry not in notes or key_of(notes[entry]) in meant}
+    return sorted(own, key=lambda entry: entry.suffix == _SUFFIX)
 
 
-def _marks(uses: Sequence[Use]) -> set[Path | str]:
-    marks: set[Path | str] = {path for use in uses for path in use.files}
-    return marks | {digest for use in uses for digest in use.files.values() if digest}
+def _is(use: Use, other: Use) -> bool:
+    """A file that serves several meetings proves nothing, unless there is no other to go by."""
+    if use.study is None and set(use.files.values()) <= other.marks:
+        return True  # the files were taken whole
+    common = {mark for u in (use, other) for path in u.common for mark in (path, u.files[path])}
+    own = [
+        {path: digest for path, digest in u.files.items() if not {path, digest} & (common - {""})}
+        for u in (use, other)
+    ]
+    if all(own):
+        return _share(*own)
+    return name_key(use.meeting) == name_key(other.meeting) and _share(use.files, other.files)
 
 
-def _note(use: Use) -> tuple[str, str]:
-    return meeting_owner(use.files.values()), key_of(use) + _SUFFIX
+def _share(a: Fingerprints, b: Fingerprints) -> bool:
+    """Whether two sets of files have a path in common, or all of one are copied in the other."""
+    fewer, more = sorted((set(files.values()) - {""} for files in (a, b)), key=len)
+    return bool(a.keys() & b.keys() or (fewer and fewer <= more))

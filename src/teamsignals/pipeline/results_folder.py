@@ -4,8 +4,8 @@ import hashlib
 import json
 import os
 import shutil
-from collections.abc import Callable, Collection, Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
@@ -47,7 +47,7 @@ def is_current(folder: Path, key: str) -> bool:
     run = read_run(folder)
     return (
         run.get("key") == key
-        and not run.get("failures")
+        and not (run.get("failures") or run.get("forgotten"))
         and not (folder / _JOURNAL).exists()
         and all(_hash(folder / name) == digest for name, digest in run["files"].items())
     )
@@ -79,22 +79,58 @@ def write_results(
 
     Nothing is touched until every file is on the disk and none of the user's is in the way.
     """
+    with _staging(folder, cache) as staging:
+        hashes = {name: _stage(staging / name, content) for name, content in files}
+        run = {"teamsignals": __version__, "format": RESULTS_FORMAT, **record()}
+        _stage(staging / RUN, _json(run | {"files": hashes}))
+        ours = _replaceable(folder)
+        _move_in(folder, staging, ours, hashes, ours.keys() - hashes.keys())
+
+
+def change_results(
+    folder: Path, changes: Mapping[str, bytes | None], run: Mapping[str, Any] | None, cache: Cache
+) -> None:
+    """Give some of our files new content, and remove those with None: all of them, or none.
+
+    `run` becomes run.json, which goes too if it is None.
+    """
+    with _staging(folder, cache) as staging:
+        hashes = {name: _stage(staging / name, new) for name, new in changes.items() if new}
+        before = read_run(folder)
+        files = {name: digest for name, digest in before["files"].items() if name not in changes}
+        _stage(staging / RUN, _json({**(run or before), "files": files | hashes}))
+        _move_in(folder, staging, _ours(folder), hashes, changes.keys() - hashes.keys())
+        if run is None:
+            (folder / RUN).unlink()
+
+
+def own_files(folder: Path) -> dict[str, bool]:
+    """Our files that are still in `folder`, and whether each is as we left it."""
+    hashes = {name: (_hash(folder / name), own) for name, own in _ours(folder).items()}
+    return {name: digest in own for name, (digest, own) in hashes.items() if digest}
+
+
+@contextmanager
+def _staging(folder: Path, cache: Cache) -> Iterator[Path]:
+    """Where new files wait, while no other run may write to `folder`."""
     folder.mkdir(parents=True, exist_ok=True)
     name = hashlib.sha256(os.fsencode(folder.resolve())).hexdigest()[:32]
     with FileLock(cache.entry("locks", name)):
         staging = folder / _STAGING
         shutil.rmtree(staging, ignore_errors=True)
         try:
-            hashes = {name: _stage(staging / name, content) for name, content in files}
-            run = {"teamsignals": __version__, "format": RESULTS_FORMAT, **record()}
-            _stage(staging / RUN, _json(run | {"files": hashes}))
-            _move_in(folder, staging, hashes)
+            yield staging
         finally:
             shutil.rmtree(staging, ignore_errors=True)
 
 
-def _move_in(folder: Path, staging: Path, hashes: Mapping[str, str]) -> None:
-    ours = _replaceable(folder)
+def _move_in(
+    folder: Path,
+    staging: Path,
+    ours: dict[str, list[str]],
+    hashes: Mapping[str, str],
+    unwanted: Iterable[str],
+) -> None:
     both = {name: [*ours.get(name, []), digest] for name, digest in hashes.items()}
     _guard(folder, hashes, both)
     with atomic(folder / _JOURNAL) as partial:
@@ -106,7 +142,7 @@ def _move_in(folder: Path, staging: Path, hashes: Mapping[str, str]) -> None:
         source.replace(target)
         moved.append((source, target))
 
-    stale = [name for name in ours.keys() - hashes.keys() if _hash(folder / name) in ours[name]]
+    stale = [name for name in unwanted if _hash(folder / name) in ours[name]]
     try:
         # The old go aside first: that is what a program which holds one open refuses.
         for name in (*hashes, *stale):
@@ -123,27 +159,8 @@ def _move_in(folder: Path, staging: Path, hashes: Mapping[str, str]) -> None:
             f"{folder / name} cannot be replaced; close the program that has it open, and run "
             "again. The earlier results are as they were."
         ) from None
-    tidy(folder, stale)
-
-
-def own_files(folder: Path) -> dict[str, bool]:
-    """Our files that are still in `folder`, and whether each is as we left it."""
-    hashes = {name: (_hash(folder / name), own) for name, own in _ours(folder).items()}
-    return {name: digest in own for name, (digest, own) in hashes.items() if digest}
-
-
-def run_bytes(run: Mapping[str, Any], changes: Mapping[str, bytes | None]) -> bytes:
-    """run.json, once some of its files have new content, and those with None are gone."""
-    files = {name: digest for name, digest in run["files"].items() if name not in changes}
-    files |= {name: hashlib.sha256(new).hexdigest() for name, new in changes.items() if new}
-    return _json({**run, "files": files})
-
-
-def tidy(folder: Path, removed: Iterable[str]) -> None:
-    """Remove what a run leaves while it writes, and the subfolders that `removed` left empty."""
-    (folder / _JOURNAL).unlink(missing_ok=True)
-    shutil.rmtree(folder / _STAGING, ignore_errors=True)
-    for name in removed:
+    (folder / _JOURNAL).unlink()
+    for name in stale:
         for parent in Path(name).parents[:-1]:
             with suppress(OSError):  # it holds more, or has gone already
                 (folder / parent).rmdir()

@@ -17,6 +17,7 @@ from staged_talkers import FPS
 from video_files import read_pictures
 
 from teamsignals.core.study import Box
+from teamsignals.extract.boxes import area, overlap
 
 NAMES = ("Anna Smith", "Ben Okafor", "Chloé Roy", "Dev Patel", "Eva Lind", "Finn Berg")
 
@@ -125,10 +126,10 @@ def layout(view, style, size):
     return [*strip, (view.person, Box(small[0] // 2, small[1], *large))]
 
 
-def call(talk, script=None, style=STYLES["zoom"], size=(640, 360)):
+def call(talk, script=None, style=STYLES["zoom"], size=(640, 360), first=0):
     """The RGB pictures of a call. With no script, everyone is in a gallery throughout."""
     script = script or {0: list(range(len(talk.talkers)))}
-    for frame in range(talk.frames):
+    for frame in range(first, talk.frames):
         since = max(second for second in script if second <= frame / FPS)
         picture = cv2.rectangle(
             np.empty((*size[::-1], 3), np.uint8), (0, 0), size, style.behind, -1
@@ -142,6 +143,22 @@ def call(talk, script=None, style=STYLES["zoom"], size=(640, 360)):
             _decorate(drawn, NAMES[person % len(NAMES)], style, speaks, size[1] / 720)
             picture[box.y : box.y + box.height, box.x : box.x + box.width] = drawn
         yield picture
+
+
+def held(people, tiles, time):
+    """Who is found where: for each of `people` with a stay at `time`, whose tile that is in."""
+
+    def owner(seat):
+        return next(
+            (who for who, box in tiles if area(overlap(seat, box)) > 0.9 * area(seat)), None
+        )
+
+    return {
+        found: owner(box)
+        for found, stays in enumerate(people)
+        for box, start, end in stays
+        if start <= time < end
+    }
 
 
 def _filling(picture, width, height):
@@ -214,17 +231,17 @@ class Office:
 
     def picture(self, person, frame):
         x, y = ((130, 215), (400, 205), (640, 185), (940, 150))[person % 4]
-        last = len(self.pictures) - 1
+        last = max(1, len(self.pictures) - 1)
         index = abs((frame + person * last // 2) % (2 * last) - last)  # each at their own moment
-        cut = self.pictures[index][y - 30 : y + 242, x : x + 340]
+        cut = self.pictures[index % len(self.pictures)][y - 30 : y + 242, x : x + 340]
         return cut if person % 8 < 4 else cut[:, ::-1]
 
 
-def office(data, seconds):
-    return Office(read_pictures(data / "video" / "four-people.mp4", 5), round(seconds * FPS))
+def office(data, seconds, every=2):
+    return Office(read_pictures(data / "video" / "four-people.mp4", every), round(seconds * FPS))
 
 
-def door_frame(picture, at, width=12, colour=(40, 30, 25)):
+def door_frame(picture, at, width=12, colour=40):
     """`picture` with a perfectly upright post from top to bottom, `at` a share of its width."""
     left, picture = round(at * picture.shape[1] - width / 2), picture.copy()
     picture[:, left : left + width] = colour

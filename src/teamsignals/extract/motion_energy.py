@@ -23,7 +23,6 @@ _RARE = 0.35  # of ticks: a fault that is more common is the recording's normal 
 _PADDED = 0.2  # of ticks with repeats, which compression smears into the ticks that are kept
 _FLASH = 3.0  # grey levels from one tick to the next
 _LEAST_WITNESSES = 8  # cells with edges and no people, which show whether the camera moved
-_FAINT = 1  # the place in LEVELS of two grey levels, which any live picture passes
 _NEAR = 5  # ticks round a leap
 _JUMP, _LEAST_JUMP = 4.0, 0.01  # times the movement around a cut, and share of the seat
 
@@ -63,7 +62,7 @@ def motion_energy(
     step_times, steps = changes.steps[..., 0] + ticks, changes.steps[..., 1]
     repeated, first_shown = repeats(step_times, steps, time, np.nansum(energy, axis=1))
     if tiles:
-        frozen = freezes(changes.shares[..., _FAINT], energy, key)
+        frozen = freezes(changes, energy)
         # Beside one tile's leaps, the frames in which only the others move would pass for repeats.
         leaps = frozen & (energy > _LEAST_JUMP)
         repeated &= ~scipy.ndimage.maximum_filter1d(leaps.sum(axis=1) == 1, _NEAR)

@@ -25,6 +25,8 @@ _APART, _LIKEST = 0.7, 0.1  # or this share of that quantile among people who ar
 _BACKDROP, _MOST_BACKDROP = 0.4, 0.06  # its weight, and the most that a virtual one adds
 _MOST_SHOTS = 200  # the longest, with which all are compared
 _LEAST_STAY, _LEAST_SHOT = 2.0, 0.4  # s: for someone to be new, and to be worth measuring
+_OTHER_BACKDROP = 0.02  # logarithm of its colour
+_BRIEF = 0.2  # of the time for which a tile's holder is seen
 _PLAINLY = 0.05  # share of the looks in which a call's picture is plainly one
 
 
@@ -40,13 +42,14 @@ class Gallery(NamedTuple):
 
 @dataclass(eq=False)
 class _Shot:
-    """One tile for as long as nothing in it jumps. It `follows` one on the same backdrop."""
+    """One tile for as long as nothing in it jumps. It `follows` the tile's last, if any."""
 
     seat: Box
     rows: IntArray
     start: float
     end: float
     follows: "_Shot | None"
+    replaced: bool  # whether its backdrop is another than that one's
     faces: int
     moves: bool
     looks: tuple[FloatArray, FloatArray]  # the person and the backdrop, as they usually are
@@ -68,35 +71,29 @@ def gallery(seen: TileLooks, picture: Box) -> Gallery | None:
     length = (seen.looks[-1] + VIDEO_RATE) / VIDEO_RATE
     shots = sorted(_shots(seen, length), key=lambda shot: shot.rows[0])
     _identify([shot for shot in shots if shot.faces == 1], min(_LEAST_STAY, length / 4))
-    for shot in shots:  # a hand over the face, or a turn of the head, makes no new person
-        if shot.person < 0 and shot.follows and not _elsewhere(shot, shots):
-            shot.person = shot.follows.person
-    plainly = seen.call.mean() >= _PLAINLY
     stage = _on_stage(shots, _SEAT_SHARE * LARGE * area(picture))
+    _carry_on(shots)
+    plainly = seen.call.mean() >= _PLAINLY
     if not plainly and not stage:
         return None
     speaker_view = _spans(stage)
     crowded = _spans([shot for shot in shots if shot.faces > 1])
     if 2 * duration(crowded) > length:
         return Gallery(None, speaker_view) if plainly else None
-    people: dict[int, list[_Shot]] = {}
-    for shot in _without_photos([shot for shot in shots if shot.person >= 0 and shot not in stage]):
-        people.setdefault(shot.person, []).append(shot)
-    stays = (
-        list(_stays(own, speaker_view, seen.looks[0] / VIDEO_RATE, length))
-        for own in people.values()
-    )
+    people = _without_photos(shot for shot in shots if shot not in stage)
+    stays = (list(_stays(own, speaker_view, seen.looks[0] / VIDEO_RATE, length)) for own in people)
     return Gallery([own for own in stays if own], speaker_view)
 
 
 def _shots(seen: TileLooks, length: float) -> Iterator[_Shot]:
-    look = np.searchsorted(seen.looks, seen.tick)
+    look, changed = np.searchsorted(seen.looks, seen.tick), seen.jumped | seen.replaced
+    sudden = seen.sudden | np.isin(seen.looks, seen.tick[seen.jumped])
     # What a look showed holds up to a sudden change. When a slow one came is not known.
-    until = np.r_[np.where(seen.sudden[1:], seen.looks[1:] - 1, seen.looks[:-1]) + 0.5, inf]
+    until = np.r_[np.where(sudden[1:], seen.looks[1:] - 1, seen.looks[:-1]) + 0.5, inf]
     for seat, rows in _by_seat(seen.seat).items():
-        anew = (np.diff(look[rows], prepend=-2) > 1) | seen.replaced[rows]
+        anew = np.diff(look[rows], prepend=-2) > 1
         last = None
-        for first, stop in pairwise([*np.flatnonzero(anew | seen.jumped[rows]), len(rows)]):
+        for first, stop in pairwise([*np.flatnonzero(anew | changed[rows]), len(rows)]):
             own = rows[first:stop]
             faced = own[seen.faces[own] > 0]
             shows = len(faced) >= min(_SURE_FACES, len(own) / 2)
@@ -107,6 +104,7 @@ def _shots(seen: TileLooks, length: float) -> Iterator[_Shot]:
                 (seen.tick[own[0]] + _JUMP) / VIDEO_RATE,
                 min(until[look[own[-1]]] / VIDEO_RATE, length),
                 None if anew[first] else last,
+                seen.replaced[own[0]],
                 int(np.median(seen.faces[faced])) if shows else 0,
                 seen.moved[own[1:]].sum() > (len(own) > _SURE_FACES**2),
                 (person, backdrop),
@@ -161,9 +159,31 @@ def _identify(shots: Sequence[_Shot], least: float) -> None:
         shot.person = own if own < len(long) else -1
 
 
-def _elsewhere(shot: _Shot, shots: Sequence[_Shot]) -> bool:
-    assert shot.follows
-    return any(other.person == shot.follows.person and shot.meets(other) for other in shots)
+def _carry_on(shots: Sequence[_Shot]) -> None:
+    """A hand or a page before the face, or a turn, makes no new person and no gap."""
+    people = _by_person(shots)
+    times = {person: _spans(own) for person, own in people.items()}
+    for person, own in people.items():
+        for holder in set(people) - {person}:
+            seats = {shot.seat for shot in people[holder]}
+            brief = duration(times[person]) < _BRIEF * duration(times[holder])
+            inside = all(shot.seat in seats and shot.follows for shot in own)
+            if brief and inside and not len(intersect(times[person], times[holder])):
+                for shot in own:
+                    shot.person = -1
+    for shot, last in ((shot, shot.follows) for shot in shots if shot.follows):
+        elsewhere = map(shot.meets, people.get(last.person, ()))
+        if shot.person < 0 and not shot.replaced and not any(elsewhere):
+            shot.person = last.person
+        if shot.person == last.person >= 0:
+            last.end = max(shot.start, last.end)
+
+
+def _by_person(shots: Iterable[_Shot]) -> dict[int, list[_Shot]]:
+    people: dict[int, list[_Shot]] = {}
+    for shot in (shot for shot in shots if shot.person >= 0):
+        people.setdefault(shot.person, []).append(shot)
+    return people
 
 
 def _on_stage(shots: Sequence[_Shot], large: float) -> set[_Shot]:
@@ -180,27 +200,30 @@ def _on_stage(shots: Sequence[_Shot], large: float) -> set[_Shot]:
     stage = filled if otherwise else set()
     for own in by_seat.values():
         known = pairwise(shot for shot in own if shot.person >= 0)
-        if any(a.person != b.person and b.start - a.end < _LEAST_SHOT for a, b in known):
+        cuts = ((a, b) for a, b in known if a.person != b.person and b.start - a.end < _LEAST_SHOT)
+        if any(np.abs(a.looks[1] - b.looks[1]).mean() > _OTHER_BACKDROP for a, b in cuts):
             stage = stage | set(own)
     return stage
 
 
-def _without_photos(shots: Sequence[_Shot]) -> list[_Shot]:
+def _without_photos(shots: Iterable[_Shot]) -> list[list[_Shot]]:
     """A still picture is someone who moves at other times, or who is seen beside all who do.
 
     Any other may be the photo of one of those, and so may any that is smaller than a live tile.
     """
+    shots = [shot for shot in shots if shot.person >= 0]
     sizes = {Box(0, 0, *shot.seat[2:]) for shot in shots if shot.moves}
-    shots = [
+    people = _by_person(
         shot
         for shot in shots
         if any(agreement(Box(0, 0, *shot.seat[2:]), size) > _ONE_TILE for size in sizes)
+    ).values()
+    movers = [_spans(own) for own in people if any(shot.moves for shot in own)]
+    return [
+        own
+        for own in people
+        if any(shot.moves for shot in own) or all(len(intersect(_spans(own), m)) for m in movers)
     ]
-    movers = {shot.person for shot in shots if shot.moves}
-    times = {p: _spans(s for s in shots if s.person == p) for p in {shot.person for shot in shots}}
-    stills = (p for p in times if all(len(intersect(times[p], times[other])) for other in movers))
-    people = movers.union(stills)
-    return [shot for shot in shots if shot.person in people]
 
 
 def _stays(shots: Sequence[_Shot], away: Spans, first: float, last: float) -> Iterator[Place]:

@@ -17,7 +17,7 @@ from teamsignals.formats.video import Frame, Pixels
 _SLACK = 0.025  # of the picture's shorter side: what gutters and a lit border add to a tile
 _CLEAR = 0.65  # share of each side that shows, in most tiles of a call
 _PLAIN = 0.8  # share of each side that shows, for a tile to count with no face: hair reaches 0.75
-_INNER = 0.1  # of that share, which is given up to leave out a gutter or a border
+_INNER = 0.2  # of that share, which is given up to leave out a gutter or a border
 _FAMILIES, _SIZES = 3, 20  # sets of equal tiles in a picture, and the sizes tried for each
 _MOST, _OTHERS = 49, 4  # tiles in a set, as in Zoom's largest gallery; and others with no face
 _RIM, _LABEL = 0.04, 0.1  # of a tile: the speaker's border, and the name along its bottom

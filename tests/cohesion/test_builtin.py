@@ -4,11 +4,15 @@ import numpy as np
 import pandas as pd
 import pytest
 from detected_turns import FAULTS, detected
+from small_study import write_study
 
 from teamsignals.cohesion import builtin, builtin_fit
 from teamsignals.core.intervals import UNKNOWN, Intervals, union
+from teamsignals.core.study import Source
 from teamsignals.formats.study_reader import read_study
 from teamsignals.pipeline.annotations import gather
+from teamsignals.pipeline.executor import measured
+from teamsignals.pipeline.job import Job
 
 
 def talk(people, turn=10, spoken=9, end=240, silent=()):
@@ -20,6 +24,19 @@ def talk(people, turn=10, spoken=9, end=240, silent=()):
     }
     seen = {person: union([0, end]) for person in (*people, *silent)}
     return builtin.compare(Intervals.from_spans(spans, seen), 0, end)
+
+
+def test_voices_found_in_one_microphone_are_not_scored(tmp_path):
+    study = read_study(write_study(tmp_path, recordings="meeting,kind,path\nm,turns,turns.csv"))
+    job = Job(study.settings, None)
+    result = measured(study.meetings[0], gather(study.meetings[0], job), job)
+    assert len(builtin.compare_meeting(result).segments) == 2
+    voice = Source("audio", tmp_path / "room.wav", "Ann", select={"voice": "1"})
+    found = builtin.compare_meeting(
+        replace(result, meeting=replace(result.meeting, sources=[voice]))
+    )
+    assert (len(found.segments), found.standings) == (0, [])
+    assert "a microphone for each person" in found.withheld
 
 
 def test_the_shipped_figures_are_what_the_command_fits(data):

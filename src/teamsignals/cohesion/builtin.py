@@ -91,7 +91,11 @@ def norms() -> Norms:
 
 
 def compare_meeting(result: MeetingResult) -> Comparison:
-    return compare(Intervals(result.tables.turns, result.heard), result.start, result.end)
+    turns = Intervals(result.tables.turns, result.heard)
+    if any(row.voice for row in result.meeting.sources):
+        # A shared microphone misses many of the short responses on which the score rests.
+        turns = Intervals.from_spans({}, {})
+    return compare(turns, result.start, result.end)
 
 
 def compare(turns: Intervals, start: float, end: float) -> Comparison:

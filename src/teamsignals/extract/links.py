@@ -139,10 +139,6 @@ def _said(lips: Lips, seat: int, voice: BoolArray) -> BoolArray:
     chance, said = lips.chance[:, seat], np.zeros_like(voice)
     for first, last in runs(voice & (chance >= _LIKELY)):
         said[first:last] = chance[first:last].mean() >= _SURE
-    # Lips that clearly move, with no rival in view, need not also keep time in every phrase.
-    for first, last in runs(voice & ~said & (lips.chance.sum(axis=1) - chance < _POSSIBLE)):
-        lively = lips.lively[first:last, seat]
-        said[first:last] = lively.sum() >= _LIVELY[1] and np.mean(lively > 0) >= _SURE
     return said
 
 

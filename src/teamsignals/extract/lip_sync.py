@@ -98,7 +98,9 @@ def read_lips(opening: FloatArray, level: FloatArray, voice: IntArray) -> Lips:
             lags = _own_lags(speaking * mouth, sounds, int(np.argmax(likelihoods)))
         states, _ = follow(lively, lags)
         owners = _owners(states[heard], voice[heard], anyone)
-        speaking = _later(states[:, :-1] * heard[:, None], len(_LAGS) - 1 - lags) * seen
+        # A seat's own voice counts whole, or a phrase that keeps time badly would pass for a habit.
+        likely = np.maximum(states, (2 * owners[voice.clip(0)] - 1))[:, :-1] * heard[:, None]
+        speaking = _later(likely, len(_LAGS) - 1 - lags) * seen
         agreed = np.sum(speaking * mouth * sounds[lags].T) + _CORRELATION * _PRIOR_TICKS
         correlation = float(np.clip(agreed / (speaking.sum() + _PRIOR_TICKS), *_CORRELATIONS))
     placed = (_later(values, lags) for values in (lively, mouth, sounds[lags].T * seen))

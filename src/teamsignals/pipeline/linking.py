@@ -44,7 +44,7 @@ def hinter(
 def links(meeting: Meeting, parts: Mapping[str, Evidence], job: Job) -> dict[str, str]:
     """The person whom each found name, such as P1 or Voice 2, is shown to be."""
     rows = [row for name in ("video", "sound") for row in _part(parts, name).sources]
-    kept = {row.person for row in (*meeting.members, *meeting.exclusions)}
+    kept = {row.person for row in meeting.members} | {row.person for row in meeting.exclusions}
     kept |= set(_by_person(_part(parts, "annotations").turns))
     found: dict[str, str] = {}
 

@@ -39,7 +39,10 @@ class Board:
     score_notes: list[Note] = field(default_factory=list)
 
     def add(self, review: Review) -> None:
-        self.latest = _named_as_before(review, self.latest)
+        last = self.latest
+        if not review.heard:  # it left out sound of which nothing was new
+            review = replace(review, shares=last.shares, speech=last.speech, heard=last.heard)
+        self.latest = _named_as_before(review, last)
         self.synchrony = _extended(self.synchrony, review.synchrony)
         if review.scores is not None:
             unknown = Point(review.end, float("nan"))

@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain
 from threading import Lock
 from typing import Any
@@ -75,7 +76,7 @@ class Filming:
         if not (self.video and (people := by_place(pieces, self._seating.names))):
             return None
         records = {
-            step.extractor: [_from(start, own[index]) for _, own in parts]
+            step.extractor: [_sent(own[index], step, start) for _, own in parts]
             for index, step in enumerate(self._steps)
         }
         return Filmed(_lasting(self.video, pieces), pieces, records, people, self._seating.tiled)
@@ -139,9 +140,11 @@ def _so_far(extractor: Extractor[Any]) -> Any:
     return getattr(extractor, "record", None) or extractor.finish()
 
 
-def _from(start: int, record: Any) -> Any:
-    """Only trajectories count their ticks from the source's start, and not their stretch's."""
-    return replace(record, last=record.last - start) if isinstance(record, Trajectories) else record
+def _sent(record: Any, step: Step, start: int) -> Any:
+    """A record as `bodies_of` takes it, in another process and with tick `start` as zero."""
+    if isinstance(record, Trajectories):  # the others count ticks within their stretch
+        return replace(record, last=record.last - start)
+    return partial(replace, record) if step.deferred else record
 
 
 def _lasting(video: Video, pieces: Sequence[Piece]) -> Video:

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing
+from fractions import Fraction
 from functools import partial
 from itertools import chain, islice
 from math import inf
@@ -30,6 +31,7 @@ _SILENCE = 10.0  # s with no packet, after which a source is lost
 _FASTEST = 1.25  # times real time, at which a burst of packets is let through
 _JUMP = 5.0  # s by which a timestamp strays from the others only if its clock was set
 _UNTIMED = 0x80  # the flag of a format with no timestamps
+_BACKLOG = 0.1  # s in which its packets are those that waited, and so cannot be timed
 _RATE_FRAMES = 10  # whose spacing gives the frame rate
 
 
@@ -38,17 +40,12 @@ def open_address(scheme: str, rest: str) -> InputContainer:
     if scheme not in _SCHEMES:
         raise InputError(f"An address must begin with one of {listing(_SCHEMES)}.")
     options = {"protocol_whitelist": _PROTOCOLS, "rtsp_flags": "prefer_tcp"}
-    connect = partial(av.open, f"{scheme}://{rest}", timeout=_SILENCE, metadata_errors="replace")
     try:
-        container = connect(options=options)
-        if container.format.flags & _UNTIMED:
-            container.close()  # such as a camera's MJPEG, which would be taken for 25 a second
-            container = connect(options=options | {"use_wallclock_as_timestamps": "1"})
+        return av.open(
+            f"{scheme}://{rest}", "r", options=options, metadata_errors="replace", timeout=_SILENCE
+        )
     except av.FFmpegError as error:
         reason = _reason(error)
-    else:
-        assert isinstance(container, InputContainer)
-        return container
     raise InputError(f"The {scheme} stream cannot be opened ({reason}); check its address.")
 
 
@@ -121,7 +118,9 @@ class Reception:
 
     def _read(self, container: InputContainer, blocks: Feed[Block]) -> None:
         """Hand on a container's picture as packets, and its sound decoded, as that is quick."""
-        sounds = self._sorted(self._paced(self._arriving(container)))
+        packets = self._arriving(container)
+        untimed = container.format.flags & _UNTIMED  # type: ignore[operator]
+        sounds = self._sorted(self._paced(_stamped(packets) if untimed else packets))
         try:
             if self._sound and self._sound.container is container:
                 with closing(blocks):
@@ -201,6 +200,16 @@ class Reception:
             else:
                 mended = self._packets.dropped
                 yield packet
+
+
+def _stamped(packets: Iterator[Packet]) -> Iterator[Packet]:
+    """Packets timed by their arrival, where FFmpeg would take any MJPEG for 25 frames a second."""
+    began = monotonic()
+    for packet in packets:
+        if (time := monotonic() - began) > _BACKLOG:
+            packet.pts = packet.dts = round(1000 * time)
+            packet.time_base = Fraction(1, 1000)
+            yield packet
 
 
 def _in_order(frames: Iterator[VideoFrame]) -> Iterator[VideoFrame]:

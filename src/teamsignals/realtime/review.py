@@ -1,7 +1,7 @@
 """The figures of the last few minutes, which the page shows. They cost the same at any time."""
 
 from dataclasses import dataclass, field, replace
-from math import nan
+from math import isfinite, nan
 from typing import NamedTuple
 
 import numpy as np
@@ -69,7 +69,9 @@ def review(taken: Taken, job: Job, scorer: Scorer | None) -> Review:
         found.speech.update({person: turns.spans(person) + offset for person in turns.observed})
         found.heard.update({person: spans + offset for person, spans in turns.observed.items()})
     test = reading.tests.get("motion")
-    value, chance, z = (test.value, test.chance, test.z) if test else (nan, nan, nan)
+    value, chance, z = (
+        (test.value, test.chance, test.z) if test and isfinite(test.chance) else [nan] * 3
+    )
     reach = float(chance_reach(np.array(value), np.array(chance), np.array(z)))
     found = replace(found, synchrony=Point(end, value, chance, chance - reach, chance + reach))
     if scorer is None:

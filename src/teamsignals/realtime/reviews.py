@@ -7,6 +7,7 @@ a frame.
 from collections.abc import Callable
 from concurrent.futures import Future
 from concurrent.futures.process import BrokenProcessPool
+from dataclasses import replace
 from math import inf
 from time import monotonic, process_time
 
@@ -18,7 +19,7 @@ from teamsignals.realtime.scores import Scorer
 from teamsignals.realtime.taken import Taken
 
 _EVERY, _SCORE_EVERY = 1.0, 15.0  # s
-_SHARE = 0.25  # of a core that reviews may take, so that a slow machine keeps its frames
+_SHARE = 0.4  # of a core that reviews may take, so that a slow machine keeps its frames
 _LONGEST_REST = 5.0  # s; a review that compiles says nothing of the next
 
 
@@ -29,6 +30,7 @@ class Reviews:
         self.fault = ""
         self._job, self._scorer, self._pool = job, scorer, worker_pool(1)
         self._pending: Future[tuple[Review, float]] | None = None
+        self._heard: tuple[int, int] | None = None
         self._asked_at = self._scored_at = self._due = -inf
         self._pool.submit(reviewed_seconds, job.settings)  # so that it starts, and imports, now
 
@@ -43,10 +45,7 @@ class Reviews:
                 return found
             if not pending and now >= self._due:
                 self._asked_at, self._due = now, now + _EVERY
-                if taken := recent():
-                    scorer = self._scorer if now - self._scored_at >= _SCORE_EVERY else None
-                    self._scored_at = now if scorer else self._scored_at
-                    self._pending = self._pool.submit(_timed, taken, self._job, scorer)
+                self._begin(recent(), now)
         except Exception as error:  # the page is not worth the meeting
             self.fault, self._due = fault_text(error), now + _LONGEST_REST
             if isinstance(error, BrokenProcessPool):
@@ -55,6 +54,17 @@ class Reviews:
 
     def close(self) -> None:
         self._pool.shutdown(kill_workers=True)
+
+    def _begin(self, taken: Taken, now: float) -> None:
+        scorer = self._scorer if now - self._scored_at >= _SCORE_EVERY else None
+        heard = (taken.start, len(taken.heard.level)) if taken.heard else None
+        if (
+            heard == self._heard and not scorer
+        ):  # voices cost the most, and change only now and then
+            taken = replace(taken, heard=None)
+        if taken:
+            self._heard, self._scored_at = heard, now if scorer else self._scored_at
+            self._pending = self._pool.submit(_timed, taken, self._job, scorer)
 
 
 def fault_text(error: Exception) -> str:

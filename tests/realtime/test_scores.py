@@ -1,0 +1,37 @@
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from teamsignals import InputError
+from teamsignals.formats.study_reader import read_study
+from teamsignals.pipeline.cache import Cache
+from teamsignals.pipeline.executor import measured
+from teamsignals.pipeline.job import Job
+from teamsignals.pipeline.meeting import gather
+from teamsignals.realtime.scores import load_scorer
+
+STORED = Path(__file__).parents[1] / "stored" / "format-1"
+
+
+@pytest.mark.parametrize("kind", ["cohesion", "performance"])
+def test_evidence_alone_gets_the_score_that_predict_gives(tmp_path, kind):
+    if kind == "performance":
+        pytest.importorskip("torch")
+    study, scorer = read_study(STORED / "study"), load_scorer(STORED / f"{kind}-model")
+    job = Job(scorer.measuring(study.settings), Cache(tmp_path))
+    meeting, evidence = gather(study.meetings[0], job)
+    table, _ = scorer.score(measured(meeting, evidence, job), evidence, job)
+    expected = pd.read_csv(STORED / f"{kind}-predictions.csv")[["end", "prediction", "low", "high"]]
+    pd.testing.assert_frame_equal(table[expected.columns], expected, check_dtype=False, rtol=1e-4)
+
+    silent = replace(evidence, signals={}, events={}, turns=None, codes={})
+    table, notes = scorer.score(measured(meeting, silent, job), silent, job)
+    assert table.empty == (kind == "cohesion")  # the other also knows the team's size and task
+    assert "needs" in notes[0].text
+
+
+def test_a_folder_with_no_model_is_refused(tmp_path):
+    with pytest.raises(InputError, match=r"holds no model\.json"):
+        load_scorer(tmp_path)

@@ -145,7 +145,7 @@ def differences(ours, reference):
 
 def match(scratch, names):
     for name in names:
-        path = room(3) if name == "room" else call()
+        path = room(2) if name == "room" else call()
         subprocess.run([*COMMAND, "analyze", path, "--out", scratch / name], check=True)
         with served(path) as address:
             for kind, source in (("file", path), ("stream", address)):

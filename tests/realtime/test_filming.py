@@ -4,8 +4,8 @@ from math import inf
 
 import numpy as np
 import pytest
-import staged_rooms
-from staged_rooms import at
+import staged_people
+from staged_people import at
 from video_files import strangers, write_video
 
 from teamsignals.core.settings import Settings
@@ -64,10 +64,10 @@ def test_frames_as_they_come_give_the_records_of_a_file_less_those_dropped(
 
 
 def test_a_latecomer_gets_a_seat_and_a_passer_by_none(data, spool, tmp_path):
-    first, second, late, passer = staged_rooms.talkers(data, 4)
+    first, second, late, passer = staged_people.talkers(data, 4)
     parts = [(first, {0: at(0)}), (second, {0: at(2)}), (late, {4.9: at(4), 5: at(1)})]
-    parts.append((passer, {2: at(-1, staged_rooms.STANDING), 4: at(4, staged_rooms.STANDING)}))
-    path = write_video(tmp_path / "room.mp4", staged_rooms.room(parts, 13, 3), preset="ultrafast")
+    parts.append((passer, {2: at(-1, staged_people.STANDING), 4: at(4, staged_people.STANDING)}))
+    path = write_video(tmp_path / "room.mp4", staged_people.room(parts, 13, 3), preset="ultrafast")
     frames, seating = read_frames(open_video(path)), Seating(Settings().video, spool)
 
     def later(seconds):

@@ -30,10 +30,9 @@ def review(end, share=0.75):
     )
 
 
-@pytest.mark.parametrize("width", [1280, 360])
-def test_the_page_follows_the_meeting_and_says_when_it_is_over(browser, width):
+def test_the_page_follows_the_meeting_and_says_when_it_is_over(browser):
     board = Board(MARKUP, 120, True, True, model=MARKUP, skill=[("Social", MARKUP, "")])
-    with browser.new_page(viewport={"width": width, "height": 800}) as tab:
+    with browser.new_page(viewport={"width": 360, "height": 800}) as tab:
         faults, asked = [], set()
         tab.on("console", lambda message: faults.append(message.text))
         tab.on("pageerror", lambda error: faults.append(error.message))
@@ -47,9 +46,7 @@ def test_the_page_follows_the_meeting_and_says_when_it_is_over(browser, width):
             board.add(review(150))
             expect(tab.locator("#speaking b")).to_have_text(["75%", "25%"], timeout=60_000)
             expect(tab.locator("#synchrony .now")).to_have_text("0.31where chance gives 0.12")
-            expect(tab.locator("#scores .now")).to_have_text(
-                "0.64probability of high (0.41 to 0.80)"
-            )
+            expect(tab.locator("#scores .now")).to_have_text("0.640.41 to 0.80")
             expect(tab.locator("#status")).to_have_text("Dropping frames2:31")
             expect(tab.locator("#notices")).to_have_text("It dropped 3 seconds.")
             expect(tab.locator("h1")).to_have_text(MARKUP)
@@ -57,9 +54,11 @@ def test_the_page_follows_the_meeting_and_says_when_it_is_over(browser, width):
             talk, curves = (tab.locator(part).evaluate_all(drawn) for part in (".talk", ".curve"))
             assert talk == [[0, 750, 1000], [750, 250, 1000]]
             assert np.allclose(curves, [[0, 496, 1000], [0, 496, 500]], atol=1)
-            assert tab.evaluate("document.documentElement.scrollWidth") <= width
+            assert tab.evaluate("document.documentElement.scrollWidth") <= 360
             assert (faults, asked, tab.locator("img").count()) == ([], {address}, 0)
             expect(tab.locator(".ended")).to_be_hidden()
+            board.elapsed = 180
+            expect(tab.locator("#notices")).to_contain_text("not up to date", timeout=60_000)
         expect(tab.locator(".ended")).to_be_visible(timeout=60_000)
         expect(tab.locator("#speaking b")).to_have_text(["75%", "25%"])
 

@@ -9,7 +9,7 @@ from datetime import datetime
 from itertools import chain, count
 from os import fspath
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, mkdtemp
 from threading import Event, current_thread, main_thread
 from time import perf_counter
 
@@ -17,8 +17,10 @@ from teamsignals.api.analysis import ALWAYS_WRITTEN, with_speakers, write_analys
 from teamsignals.api.inputs import out_folder
 from teamsignals.api.results import PathName, Results
 from teamsignals.api.run import Run
-from teamsignals.core.errors import InputError
+from teamsignals.core.errors import InputError, Note
+from teamsignals.core.evidence import Evidence
 from teamsignals.core.files import cache_folder
+from teamsignals.core.results import MeetingResult
 from teamsignals.core.study import Meeting, Source, Study
 from teamsignals.formats.study_paths import absolute
 from teamsignals.formats.table_writer import csv_bytes
@@ -30,6 +32,7 @@ from teamsignals.pipeline.job import Job
 from teamsignals.pipeline.results_folder import RUN, check_writable
 from teamsignals.pipeline.workers import usable_cores
 from teamsignals.realtime.page import page
+from teamsignals.realtime.reviews import fault_text
 from teamsignals.realtime.scores import Scorer, load_scorer
 from teamsignals.realtime.server import serving
 from teamsignals.realtime.session import Session
@@ -54,7 +57,7 @@ def live(
     roles: Sequence[str] = (),
     port: int = 0,
     stop: Event | None = None,
-    ready: Callable[[str], None] = print,
+    ready: Callable[[str], None] = lambda address: print(address, flush=True),
     tell: Callable[[str], None] = lambda text: print(text, file=sys.stderr),
 ) -> Results:
     """Measure a meeting as it happens and show it on a page, then write tables and a report.
@@ -82,9 +85,22 @@ def live(
         ready(held.enter_context(serving(lambda: page(session.board), port)))
         session.run(stop, tell)
         tell("Writing the tables and the report.")
+        result, evidence, more = _concluded(session, job, scorer)
+        scratch = held.enter_context(TemporaryDirectory(dir=job.cache.folder))
+        stored.store(entry := Path(scratch, "live.zip"), result, evidence)
+        analysis = Analysis([result], {}, {meeting.name: entry}, {})
         study = Study(meeting.name, (meeting,), settings=job.settings)
-        run = Run("live", study, None, _free(wanted, now), files, "", job.cache, began)
-        return _write(run, session, scorer)
+
+        def write(folder: Path) -> Results:
+            run = Run("live", study, None, _free(folder, now), files, "", job.cache, began)
+            run.remember({meeting.name: result.people})
+            return write_analysis(run, analysis, more.items(), live=session.record)
+
+        try:
+            return write(wanted)
+        except (OSError, InputError) as error:  # a full disk must not cost the meeting
+            tell(f"Nothing could be written to {wanted}, so it goes elsewhere. {fault_text(error)}")
+            return write(Path(mkdtemp(prefix="teamsignals-live-")))
 
 
 def _meeting(opened: Opened, folder: Path, now: datetime) -> tuple[Meeting, Fingerprints]:
@@ -96,25 +112,26 @@ def _meeting(opened: Opened, folder: Path, now: datetime) -> tuple[Meeting, Fing
     return meeting, {row.path: fingerprint(path) if filed else key_of(name)}
 
 
-def _write(run: Run, session: Session, scorer: Scorer | None) -> Results:
-    job, notes = Job(run.study.settings, run.cache, usable_cores()), session.notes()
+def _concluded(
+    session: Session, job: Job, scorer: Scorer | None
+) -> tuple[MeetingResult, Evidence, dict[str, bytes]]:
+    """The whole meeting, and the files of its predictions."""
+    job, notes, more = replace(job, threads=usable_cores()), session.notes(), {}
     if not (taken := session.taken()):
         raise InputError(*(n.text for n in notes), "Nothing was measured, so nothing is written.")
     meeting, evidence = evidence_of(taken, job.settings)
     evidence.notes[:0] = notes
-    result, more = measured(meeting, evidence, job), []
+    result = measured(meeting, evidence, job)
     if scorer:
-        table, lacks = scorer.score(result, evidence, job)
-        result = replace(result, notes=[*result.notes, *lacks])
-        if len(table):
-            more = list(
-                zip(_PREDICTED, (csv_bytes(table), scorer.page(result, table)), strict=True)
-            )
-    run.remember({meeting.name: result.people})
-    with TemporaryDirectory(dir=run.cache.folder) as scratch:
-        stored.store(entry := Path(scratch, "live.zip"), result, evidence)
-        analysis = Analysis([result], {}, {meeting.name: entry}, {})
-        return write_analysis(run, analysis, more, live=session.record)
+        try:
+            table, notes = scorer.score(result, evidence, job)
+            if len(table):
+                contents = csv_bytes(table), scorer.page(result, table)
+                more = dict(zip(_PREDICTED, contents, strict=True))
+        except Exception as error:  # the meeting cannot be held again for a model's sake
+            notes = [Note("Prediction", f"There is no score. {fault_text(error)}", urgent=True)]
+        result = replace(result, notes=[*result.notes, *notes])
+    return result, evidence, more
 
 
 def _free(folder: Path, began: datetime) -> Path:
@@ -128,11 +145,10 @@ def _free(folder: Path, began: datetime) -> Path:
 @contextmanager
 def _stopping(stop: Event) -> Iterator[Event]:
     """Let Ctrl-C, a closed terminal or a shutdown set `stop`, and not interrupt the writing."""
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup
+        numbers.append(signal.SIGHUP)
     with ExitStack() as handlers:
-        for name in ("SIGINT", "SIGTERM", "SIGHUP") if current_thread() is main_thread() else ():
-            if (number := getattr(signal, name, None)) and signal.getsignal(
-                number
-            ) != signal.SIG_IGN:
-                before = signal.signal(number, lambda *_: stop.set())
-                handlers.callback(signal.signal, number, before)
+        for number in numbers if current_thread() is main_thread() else ():
+            handlers.callback(signal.signal, number, signal.signal(number, lambda *_: stop.set()))
         yield stop

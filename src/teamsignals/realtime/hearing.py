@@ -37,17 +37,19 @@ class Hearing:
     def __init__(self, settings: Speech, spool: Spool) -> None:
         self._settings, self._spool = settings, spool
         self._cells: list[tuple[Kept, Kept]] = []
+        self._judged = 0  # frames
         self._level: FloatArray = np.empty(0, np.float32)  # of the sound that is yet to be judged
 
     @property
     def reached(self) -> float:
         """The seconds that have been judged."""
-        return len(self._cells) * _CELL_SECONDS
+        return self._judged / FRAME_RATE
 
     def run(self, blocks: Iterable[Block]) -> None:
         """`blocks` last a second each."""
         for prints in hear(self._waves(iter(blocks)), self._settings):
             level, self._level = np.split(self._level, [CELL])
+            self._judged += len(level)
             self._cells.append((self._spool.keep(_Level(level)), self._spool.keep(prints)))
 
     def since(self, start: int) -> Heard | None:

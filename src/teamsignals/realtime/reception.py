@@ -28,6 +28,7 @@ _SCHEMES = ("rtsp", "rtsps", "rtmp", "rtmps", "http", "https", "srt", "tcp", "ud
 # Without `file`, so that no playlist can name one.
 _PROTOCOLS = ",".join([*_SCHEMES, "tls", "crypto", "httpproxy"])
 _SILENCE = 10.0  # s with no packet, after which a source is lost
+_PROBING = 2  # s in which its picture and its sound must have begun
 _FASTEST = 1.25  # times real time, at which a burst of packets is let through
 _JUMP = 5.0  # s by which a timestamp strays from the others only if its clock was set
 _UNTIMED = 0x80  # the flag of a format with no timestamps
@@ -40,6 +41,7 @@ def open_address(scheme: str, rest: str) -> InputContainer:
     if scheme not in _SCHEMES:
         raise InputError(f"An address must begin with one of {listing(_SCHEMES)}.")
     options = {"protocol_whitelist": _PROTOCOLS, "rtsp_flags": "prefer_tcp"}
+    options["analyzeduration"] = str(_PROBING * av.time_base)
     try:
         return av.open(
             f"{scheme}://{rest}", "r", options=options, metadata_errors="replace", timeout=_SILENCE

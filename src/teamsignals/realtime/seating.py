@@ -29,6 +29,7 @@ ONE_TILE = 0.8  # agreement of two boxes that are the same tile
 
 _APART = 1.0, 5.0  # s between later looks
 _SHARE = 0.15  # of a core that they may take
+_TURNS_CALL = 3  # looks; in a whole meeting, one may well be mistaken
 _RECENT = 30  # looks, in a sixth of which a newcomer must keep their place
 
 
@@ -48,7 +49,7 @@ class Seating:
     def __init__(self, options: settings.Video, spool: Spool) -> None:
         self.seats: tuple[Box, ...] = ()
         self.names: dict[Box, str] = {}
-        self.tiled = False
+        self.tiled, self._tiled_looks = False, 0
         self._detector = open_detector(Path(options.detector)) if options.detector else None
         self._spool, self._picture = spool, Box(0, 0, 0, 0)
         self._regulars: list[Head] = []
@@ -59,7 +60,7 @@ class Seating:
         rest = islice(frames, FIRST_LOOKS)
         if first := next(rest, None):
             self._picture = Box(0, 0, first.video.width, first.video.height)
-            if not self._tiles(first):
+            if not self._tiles(first, 1):
                 self._regulars = regular_heads(chain([first], rest), first.video, self._detector)
                 self._seat(filter(area, parted(self._regulars, self._picture)))
 
@@ -71,7 +72,7 @@ class Seating:
             if empty:
                 self.begin(chain([frame], iter(lambda: later(FIRST_APART), None)))
             # A call may start with one face, and a room with several cannot become one.
-            elif not ((self.tiled or len(self.seats) < 2) and self._tiles(frame)):
+            elif not ((self.tiled or len(self.seats) < 2) and self._tiles(frame, _TURNS_CALL)):
                 watcher = watcher or Watcher(frame.video, self._regulars, self._detector)
                 recent.append(look := watcher.look(frame))
                 self._looks.append(self._spool.keep(_packed(look)))
@@ -84,11 +85,12 @@ class Seating:
         looks = [_unpacked(look()) for look in self._looks]
         return find_stays(looks, self._regulars, self._picture) if len(looks) > 1 else None
 
-    def _tiles(self, frame: Frame) -> bool:
-        """Whether this is a call, and if so seat its tiles."""
+    def _tiles(self, frame: Frame, needed: int) -> bool:
+        """Whether this is a call, as it is once `needed` looks on end show tiles. It seats them."""
         tiles = find_tiles([frame])
-        self.tiled |= bool(tiles)
-        if tiles:
+        self._tiled_looks = self._tiled_looks + 1 if tiles else 0
+        self.tiled |= self._tiled_looks >= needed
+        if tiles and self.tiled:
             known = ([b for b in self.names if agreement(b, tile) > ONE_TILE] for tile in tiles)
             self._seat(own[0] if own else tile for own, tile in zip(known, tiles, strict=True))
         return self.tiled

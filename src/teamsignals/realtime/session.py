@@ -100,7 +100,7 @@ class Session:
 
     def notes(self) -> list[Note]:
         """What went wrong, for the report."""
-        texts, end = self._losses(), clock_time(self.board.elapsed)
+        texts, end = self._losses(), clock_time(self._reached())
         if lost := self._source.lost:
             texts.append(f"The source was lost ({lost}), so the session ended at {end}.")
         texts += [f"The session ended at {end}. {fault}" for fault in self._faults]
@@ -123,9 +123,11 @@ class Session:
         Thread(target=run, daemon=True).start()
         return done
 
+    def _reached(self) -> float:
+        return max(self._filming.reached / VIDEO_RATE, self._hearing.reached)
+
     def _recent(self) -> Taken:
-        now = max(self._filming.reached / VIDEO_RATE, self._hearing.reached)
-        tick = max(int((now - self.board.length) * VIDEO_RATE), 0) // STRETCH * STRETCH
+        tick = max(int((self._reached() - self.board.length) * VIDEO_RATE), 0) // STRETCH * STRETCH
         start = round(tick / VIDEO_RATE)
         return Taken(self._meeting, start, self._filming.recent(tick), self._hearing.since(start))
 

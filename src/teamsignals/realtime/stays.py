@@ -61,7 +61,7 @@ def _layouts(pieces: Sequence[Piece]) -> Iterator[tuple[tuple[Box, ...], Spans]]
 
 def _joined(held: Sequence[tuple[Box, Spans]]) -> list[Place]:
     places = [
-        Place(box, start, end)
+        Place(box, round(start, 2), round(end, 2))
         for box in {box for box, _ in held}
         for start, end in union([s for b, spans in held if b == box for s in spans]).tolist()
     ]

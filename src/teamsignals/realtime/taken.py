@@ -18,8 +18,6 @@ from teamsignals.pipeline.video_shots import Shot
 from teamsignals.realtime.filming import Filmed
 from teamsignals.realtime.hearing import Heard
 
-_TAIL = 1.0  # s of sound after the picture that do not lengthen the meeting
-
 
 @dataclass(frozen=True)
 class Taken:
@@ -44,8 +42,7 @@ def evidence_of(
     if heard := taken.heard:
         sound = room_evidence(row, heard.level, heard.prints, settings.speech, hinter(parts))
         sound.sources[:0] = [row] if row.kind == "audio" else []
-        length, seen = len(heard.level) / FRAME_RATE, parts.get("video", Evidence()).end
-        parts["sound"] = replace(sound, end=length if length > seen + _TAIL or not seen else 0.0)
+        parts["sound"] = replace(sound, end=len(heard.level) / FRAME_RATE)
     notes: list[Note] = list(link_notes(parts, {}))
     if last is not None:
         end = int(ticks(max(part.end for part in parts.values()), VIDEO_RATE)) / VIDEO_RATE

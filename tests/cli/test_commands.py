@@ -11,10 +11,11 @@ from teamsignals import Design, open_results, simulate_study
 COMMAND = [sys.executable, "-m", "teamsignals"]
 
 
-def test_help_loads_no_heavy_library():
-    command = [sys.executable, "-X", "importtime", "-m", "teamsignals", "--help"]
-    done = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert "analyze" in done.stdout
+def test_help_loads_no_heavy_library_and_fits_any_code_page():
+    command = [sys.executable, "-X", "importtime", *COMMAND[1:], "performance", "train", "--help"]
+    env = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    done = subprocess.run(command, env=env, capture_output=True, encoding="cp1252", check=True)
+    assert "--search" in done.stdout
     assert "numpy" not in done.stderr
 
 

@@ -1,5 +1,6 @@
 """The command line: parse, call, print."""
 
+import io
 import os
 import sys
 
@@ -10,6 +11,8 @@ def main() -> None:
     """Run a command. What the user can fix is one message and exit status 2, with no traceback."""
     # Our own threads keep the cores busy; a second pool for matrix products would only spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows a pipe's code page lacks most letters
+        sys.stdout.reconfigure(errors="backslashreplace")
     from teamsignals.cli.commands import app
     from teamsignals.cli.printing import warn
 

@@ -85,7 +85,12 @@ def init(folder: Annotated[Path, Argument(help="A folder of recordings.")]) -> N
 def check(
     study: StudyFolder,
     seats: Annotated[bool, Option("--seats", help="Also draw every video's seats.")] = False,
-    out: Out = None,
+    out: Annotated[
+        Path | None,
+        Option(
+            help="Folder for the page of --seats.", show_default="NAME-results/check", metavar="DIR"
+        ),
+    ] = None,
 ) -> None:
     """List what a study holds, and every problem with it."""
     show_findings(teamsignals.check(study, seats=seats, out=out))
@@ -99,12 +104,12 @@ app.add_typer(performance, name="performance")
 
 @app.command()
 def demo(
-    out: Annotated[Path, Option(help="Folder for the study and its results.")] = Path(
-        "demo-results"
-    ),
+    out: Annotated[
+        Path, Option(help="Folder for the study and its results.", metavar="DIR")
+    ] = Path("demo-results"),
     jobs: Jobs = None,
 ) -> None:
-    """Simulate a small study, analyze and evaluate it, and print the report's path."""
+    """Analyze a simulated study, and print the report's path."""
     with showing_progress("Simulating and analyzing") as progress:
         results = teamsignals.demo(out, jobs=jobs, progress=progress)
     warn(f"The evaluation of cohesion is {out / 'cohesion-evaluate' / 'report.html'}")

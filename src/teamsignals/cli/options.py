@@ -7,14 +7,17 @@ from typer import Argument, Option
 
 Inputs = Annotated[
     list[Path],
-    Argument(help="A study folder, or the recordings of one meeting.", readable=False),
+    Argument(
+        help="A study folder, a folder that Zoom saved, or the recordings of one meeting.",
+        readable=False,
+    ),
 ]
 StudyFolder = Annotated[Path, Argument(help="A folder with recordings.csv.", readable=False)]
 Out = Annotated[
     Path | None,
     Option(help="Folder for the results.", show_default="NAME-results/COMMAND", metavar="DIR"),
 ]
-Each = Annotated[bool, Option("--each", help="Take every file as a meeting of one team.")]
+Each = Annotated[bool, Option("--each", help="Take each file as its own meeting, all of one team.")]
 Features = Annotated[
     Literal["paper", "extended"] | None,
     Option(help="The feature set. paper adds dense trajectories.", show_default="extended"),

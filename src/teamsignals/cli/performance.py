@@ -15,9 +15,11 @@ performance = typer.Typer(no_args_is_help=True, help="Predict how well a team pe
 Ablations = Annotated[bool, Option("--ablations", help="Also train the network without each part.")]
 Search = Annotated[bool, Option("--search", help="Choose the network's λ and k in inner folds.")]
 Model = Annotated[Path, Option(help="The folder that train wrote.", metavar="DIR")]
-TaskType = Annotated[str, Option(help="The task, where meetings.csv gives none.", metavar="NAME")]
+TaskType = Annotated[
+    str, Option(help="For a performance model, unless a study gives it.", metavar="NAME")
+]
 Roles = Annotated[
-    str, Option(help="Each member's role, where members.csv gives none.", metavar="A,B,...")
+    str, Option(help="Each member's role, unless a study gives them.", metavar="A,B,...")
 ]
 
 

@@ -28,7 +28,7 @@ def simulate(
     ] = "numbers",
     seed: Annotated[int, Option(help="The same seed gives the same study.")] = 0,
 ) -> None:
-    """Write a simulated study with a known leader, lag and coupling."""
+    """Write a simulated study whose truth is known."""
     from pydantic import ValidationError
 
     fields = {"teams": teams, "meetings": meetings, "minutes": minutes, "coupling": coupling}

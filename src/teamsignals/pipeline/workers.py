@@ -3,10 +3,11 @@
 import os
 import signal
 import threading
-import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import as_completed
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import suppress
+from functools import cache
 from math import ceil
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
@@ -92,19 +93,28 @@ def worker_pool(workers: int, queue: Any = None) -> Any:
     """Processes that leave Ctrl-C to this one and end with it. They report progress to `queue`."""
     from loky import ProcessPoolExecutor
 
-    return ProcessPoolExecutor(workers, initializer=_start, initargs=(queue,), env=_SINGLE_THREADED)
+    given = queue, _lifeline()[0]
+    return ProcessPoolExecutor(workers, initializer=_start, initargs=given, env=_SINGLE_THREADED)
 
 
-def _start(queue: Any) -> None:
+@cache
+def _lifeline() -> Any:
+    """A pipe that closes when this process ends. Windows tells an orphan in no other way."""
+    from loky.backend import get_context
+
+    return get_context("loky").Pipe(duplex=False)
+
+
+def _start(queue: Any, lifeline: Any) -> None:
     global _reports
     _reports = queue
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to answer
-    threading.Thread(target=_end_with_parent, args=(os.getppid(),), daemon=True).start()
+    threading.Thread(target=_end_with_parent, args=(lifeline,), daemon=True).start()
 
 
-def _end_with_parent(parent: int) -> None:
-    while os.getppid() == parent:
-        time.sleep(0.2)
+def _end_with_parent(lifeline: Any) -> None:
+    with suppress(EOFError, OSError):
+        lifeline.recv_bytes()
     os._exit(1)
 
 

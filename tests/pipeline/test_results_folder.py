@@ -23,6 +23,13 @@ def held(out):
     return {path.relative_to(out).as_posix(): path.read_text() for path in files}
 
 
+def test_our_file_stays_ours_where_letter_case_does_not_count(out):
+    write(out, {"Monday.html": "1"})
+    (out / "Monday.html").rename(out / "monday.html")
+    write(out, {"monday.html": "2"})
+    assert held(out) == {"monday.html": "2"}
+
+
 def test_a_run_replaces_our_files_and_leaves_the_users(out):
     write(out, {"a.csv": "1", "old/b.csv": "1", "c.csv": "1"})
     (out / "notes.txt").write_text("mine")

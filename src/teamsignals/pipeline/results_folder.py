@@ -13,6 +13,7 @@ from filelock import FileLock
 
 from teamsignals.core.errors import InputError, listing
 from teamsignals.core.files import PARTIAL_SUFFIX, atomic, sha256
+from teamsignals.core.text import name_key
 from teamsignals.core.version import RESULTS_FORMAT, __version__
 from teamsignals.pipeline.cache import Cache
 
@@ -132,7 +133,7 @@ def _move_in(
     unwanted: Iterable[str],
 ) -> None:
     both = {name: [*ours.get(name, []), digest] for name, digest in hashes.items()}
-    _guard(folder, hashes, both)
+    _guard(folder, hashes, ours | both)
     with atomic(folder / _JOURNAL) as partial:
         partial.write_bytes(_json(ours | both))
     moved: list[tuple[Path, Path]] = []
@@ -184,10 +185,12 @@ def _ours(folder: Path) -> dict[str, list[str]]:
 
 
 def _guard(folder: Path, names: Iterable[str], ours: Mapping[str, list[str]]) -> None:
+    # On Windows and macOS, the page of Monday is also that of monday.
+    known = {(name_key(name), digest) for name, own in ours.items() for digest in own}
     theirs = [
         name
         for name in dict.fromkeys(names)
-        if (folder / name).exists() and _hash(folder / name) not in ours.get(name, ())
+        if (folder / name).exists() and (name_key(name), _hash(folder / name)) not in known
     ]
     if theirs:
         raise _in_the_way(folder, theirs)

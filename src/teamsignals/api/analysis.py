@@ -97,5 +97,4 @@ def with_speakers(study: Study, speakers: int | None) -> Study:
         return study
     if speakers not in range(1, MOST_PEOPLE + 1):
         raise InputError(f"speakers is {speakers}; give a whole number from 1 to {MOST_PEOPLE}.")
-    speech = study.settings.speech.model_copy(update={"speakers": int(speakers)})
-    return replace(study, settings=study.settings.model_copy(update={"speech": speech}))
+    return replace(study, settings=study.settings.changed(speech={"speakers": int(speakers)}))

@@ -36,8 +36,7 @@ def study_of(inputs: Sequence[PathName], each: bool, features: FeatureSet | None
         raise InputError(
             f"There is no feature set {features}; there are {listing(get_args(FeatureSet))}."
         )
-    output = study.settings.output.model_copy(update={"features": features})
-    return replace(study, settings=study.settings.model_copy(update={"output": output}))
+    return replace(study, settings=study.settings.changed(output={"features": features}))
 
 
 def study_folder(given: PathName) -> Path:

@@ -41,14 +41,15 @@ def demo(
             study.simulate_study(Path(scratch, folder.name), DEMO, _QUICK)
             Path(scratch, folder.name).rename(folder)
     from teamsignals.api.cohesion import evaluate_cohesion
+    from teamsignals.pipeline.executor import part_of
 
     results = analyze(
-        folder, out=Path(out, "analyze"), jobs=jobs, progress=lambda s: progress(s / 2)
+        folder, out=Path(out, "analyze"), jobs=jobs, progress=part_of(progress, 0, 0.5)
     )
     evaluate_cohesion(
         folder,
         out=Path(out, "cohesion-evaluate"),
         jobs=jobs,
-        progress=lambda s: progress(0.5 + s / 2),
+        progress=part_of(progress, 0.5, 1),
     )
     return results

@@ -1,5 +1,6 @@
 """Every number of the method that a study may change, with its default."""
 
+from collections.abc import Mapping
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
@@ -265,12 +266,17 @@ class Settings(Section):
     cohesion: Cohesion = Cohesion()
     performance: Performance = Performance()
 
+    def changed(self, **sections: Mapping[str, object]) -> "Settings":
+        """These settings with other values in some sections, as in `time={"window": 5}`."""
+        own = {name: getattr(self, name).model_copy(update=new) for name, new in sections.items()}
+        return self.model_copy(update=own)
+
     def measuring_as(self, trained: "Settings") -> "Settings":
         """These settings, with those that define the features as a model was `trained` with."""
         talk = trained.speech.model_dump(include={"min_pause", "short_utterance"})
         names = ("time", "cleaning", "synchrony", "mixtures")
         same = {name: getattr(trained, name) for name in names}
-        return self.model_copy(update=same | {"speech": self.speech.model_copy(update=talk)})
+        return self.model_copy(update=same).changed(speech=talk)
 
     @property
     def wants_trajectories(self) -> bool:

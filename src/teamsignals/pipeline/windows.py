@@ -63,12 +63,9 @@ def features_at(window: float, meeting: Meeting, evidence: Evidence, job: Job) -
     """One meeting's features with windows of that many seconds."""
     from teamsignals.pipeline.tabulate import tabulate
 
-    changes = {
-        "time": job.settings.time.model_copy(update={"window": window}),
-        "chance": job.settings.chance.model_copy(update={"surrogates": 0}),  # no feature's
-    }
-    windowed = replace(job, settings=job.settings.model_copy(update=changes))
-    return tabulate(meeting, evidence, windowed).tables.features
+    # No feature needs chance.
+    settings = job.settings.changed(time={"window": window}, chance={"surrogates": 0})
+    return tabulate(meeting, evidence, replace(job, settings=settings)).tables.features
 
 
 def _measure(task: _Task, threads: int, report: Report) -> dict[float, pd.DataFrame]:

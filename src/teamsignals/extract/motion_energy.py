@@ -50,7 +50,7 @@ def motion_energy(
     if not compared.any():
         return Motion(changes.shares[..., 0], time[:, 1], {}, threshold or _THRESHOLDS[0], frozen)
     key = changes.key == 1
-    still, given = _still_peaks(changes.peaks), threshold
+    still, given = _still_peaks(changes.peaks, compared), threshold
     threshold = given or _threshold(still, compared & ~key, key)
     energy = _changed(changes, threshold)
 
@@ -85,9 +85,9 @@ def motion_energy(
     return Motion(energy, first_shown, faults, threshold, frozen)
 
 
-def _still_peaks(peaks: NDArray[np.uint8]) -> NDArray[np.uint8]:
+def _still_peaks(peaks: NDArray[np.uint8], compared: BoolArray) -> NDArray[np.uint8]:
     """`peaks` of the stiller cells of the picture."""
-    usual = np.median(peaks, axis=0)
+    usual = np.median(peaks[compared], axis=0)
     live = peaks.any(axis=0)  # black bars have no noise
     return peaks[:, live & (usual <= np.quantile(usual[live], _STILL))] if live.any() else peaks
 
@@ -118,7 +118,7 @@ def _shaken(changes: Changes, seated: BoolArray, threshold: float) -> BoolArray:
     """The ticks in which the room itself moved, as its edges show."""
     edged = changes.edges > 2.5 * threshold
     moved = edged & (changes.peaks > threshold)
-    outside = ~seated & (edged.mean(axis=0) > 0.5)
+    outside = ~seated & (edged[np.isfinite(changes.key)].mean(axis=0) > 0.5)
     # Someone who has no seat is outside too, but moves more often than the stillest edges do.
     often = moved.sum(axis=0) / edged.sum(axis=0).clip(1)
     stillest = np.quantile(often[outside], 0.1) if outside.any() else 0.0

@@ -7,7 +7,7 @@ import pytest
 from teamsignals.core.errors import InputError
 from teamsignals.core.signal import POSE_VALUES
 from teamsignals.core.study import Box, Source
-from teamsignals.formats.keypoints import read_all_skeletons, read_skeletons
+from teamsignals.formats.keypoints import read_all_skeletons
 
 # A body that faces the camera, in pixels from its neck, with BlazePose's number for each joint.
 BODY = {
@@ -60,7 +60,7 @@ def truth(x):
 
 
 def read(path, **columns):
-    people = read_skeletons(Source("pose", path, **columns)).people
+    people = read_all_skeletons([Source("pose", path, **columns)])[0].people
     return {name: (time, values.reshape(-1, 25, 6)) for name, (time, values) in people.items()}
 
 
@@ -176,7 +176,7 @@ def test_our_own_table_reads_back_exactly(tmp_path, suffix):
     getattr(table.sample(frac=1, random_state=0), f"to_{suffix}")(path, index=False)
     people = read(path)
     np.testing.assert_array_equal(np.stack([people["007"][1], people["1"][1]], axis=1), values)
-    assert read_skeletons(Source("pose", path)).rate == pytest.approx(15)
+    assert read_all_skeletons([Source("pose", path)])[0].rate == pytest.approx(15)
     assert list(read(path, person="1")) == ["1"]
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from teamsignals.core.intervals import Spans
-from teamsignals.core.signal import FloatArray
+from teamsignals.core.signal import FloatArray, IntArray
 
 
 class Series(NamedTuple):
@@ -35,3 +35,9 @@ class Samples:
     unit: str = ""
     started_at: datetime | None = None
     observed: Mapping[str, Spans] = field(default_factory=dict)
+
+
+def rows_by(key: IntArray, *then: IntArray | FloatArray) -> list[NDArray[np.intp]]:
+    """The rows that have each value of `key`, from the lowest: by `then`, or as they come."""
+    order = np.lexsort((*then[::-1], key))
+    return np.split(order, np.flatnonzero(np.diff(key[order])) + 1)

@@ -8,7 +8,7 @@ import numpy as np
 
 from teamsignals.core.errors import InputError, listing
 from teamsignals.core.limits import MOST_PEOPLE
-from teamsignals.core.samples import Samples, Series
+from teamsignals.core.samples import Samples, Series, rows_by
 from teamsignals.core.signal import JOINTS, POSE_VALUES
 from teamsignals.core.study import Source
 from teamsignals.core.text import name_key
@@ -32,17 +32,12 @@ class _Person(NamedTuple):
     series: Series
 
 
-def read_skeletons(source: Source) -> Samples:
-    """The skeletons of one row, in the file's time, as `CHANNELS`: NaN for what is not known.
+def read_all_skeletons(sources: Sequence[Source]) -> list[Samples]:
+    """The skeletons of each row, in the file's time, as `CHANNELS`: NaN for what is not known.
 
     People have the file's names, or are P1, P2, … from left to right. A row with a `person`, a
-    `box` or a `track` gives that one person.
+    `box` or a `track` gives that one person. A file is read once for all the people in it.
     """
-    return read_all_skeletons([source])[0]
-
-
-def read_all_skeletons(sources: Sequence[Source]) -> list[Samples]:
-    """As `read_skeletons` for each row, reading a file once for all the people in it."""
     files: dict[object, tuple[list[_Person], float]] = {}
     read = []
     for source in sources:
@@ -67,8 +62,7 @@ def _read(source: Source) -> tuple[list[_Person], float]:
         )
     _to_pixels(found, source)
     if found.identity == "names":
-        order = np.lexsort((found.time, found.owner))
-        groups = np.split(order, np.flatnonzero(np.diff(found.owner[order])) + 1)
+        groups = rows_by(found.owner, found.time)
         names = [found.labels[found.owner[own[0]]] for own in groups]
         tracks = [[name] for name in names]
     else:

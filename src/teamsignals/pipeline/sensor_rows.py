@@ -11,6 +11,7 @@ from teamsignals.core.study import Meeting, Source
 from teamsignals.core.text import name_key
 from teamsignals.formats.devices.continuity import in_order, sampling_rate, without_strays
 from teamsignals.formats.devices.streams import Span
+from teamsignals.formats.options import option
 from teamsignals.pipeline.placing import Part
 
 
@@ -49,7 +50,7 @@ def parts_of(
 def _people(meeting: Meeting, source: Source, samples: Samples) -> list[tuple[Source, Series]]:
     """The people of a file whom its row means, each with a row that means them alone."""
     held, name = samples.people, source.path.name
-    chosen = next((value for key, value in source.select.items() if name_key(key) == "person"), "")
+    chosen = option(source, "person")
     if chosen or source.person:
         person = meeting.person(chosen or source.person)
         own = [s for s in held if not s or name_key(meeting.person(s)) == name_key(person)]

@@ -15,11 +15,11 @@ _DATE = "2000-01-01T00:00:00Z"  # required; the time of writing would make equal
 _MEDIA_TYPES = mimetypes.MimeTypes()  # Python's own table, the same on every machine
 
 
-def eaf_bytes(tiers: Tiers, media: Sequence[Path | tuple[Path, float]] = ()) -> bytes:
+def eaf_bytes(tiers: Tiers, media: Sequence[tuple[Path, float]] = ()) -> bytes:
     """An ELAN 3.0 document, to the millisecond.
 
-    Each of `media` is a file to link, alone or with the meeting time at which it starts. ELAN can
-    only skip into a file, so one that starts after time zero is not linked.
+    Each of `media` is a file to link, with the meeting time at which it starts. ELAN can only
+    skip into a file, so one that starts after time zero is not linked.
     """
     laid = dict(_laid_out(tiers, per_second=1000))
     times = sorted(
@@ -122,9 +122,8 @@ def _laid_out(tiers: Tiers, per_second: int) -> Iterator[tuple[str, list[tuple[i
             yield title, lane
 
 
-def _media_links(media: Sequence[Path | tuple[Path, float]]) -> Iterator[str]:
-    for item in media:
-        path, offset = item if isinstance(item, tuple) else (item, 0.0)
+def _media_links(media: Sequence[tuple[Path, float]]) -> Iterator[str]:
+    for path, offset in media:
         if (origin := round(-offset * 1000)) >= 0:
             kind = _MEDIA_TYPES.guess_type(f"media{path.suffix}")[0] or "unknown"
             url = quoteattr(path.absolute().as_uri())

@@ -10,7 +10,7 @@ import pyarrow.parquet
 from numpy.typing import NDArray
 
 from teamsignals.core.errors import InputError, did_you_mean, listing
-from teamsignals.core.samples import Samples, Series
+from teamsignals.core.samples import Samples, Series, rows_by
 from teamsignals.core.study import Source
 from teamsignals.core.text import name_key
 from teamsignals.formats.cells import is_missing, matches
@@ -18,6 +18,7 @@ from teamsignals.formats.devices.continuity import sampling_rate
 from teamsignals.formats.devices.streams import AXES, pick
 from teamsignals.formats.devices.timestamps import column_times, counted_times, time_column
 from teamsignals.formats.grid import check_size, column_key
+from teamsignals.formats.options import selects
 from teamsignals.formats.table import Table
 
 HEADERS = (("time", *AXES), ("time", "person"), AXES)
@@ -87,18 +88,11 @@ def read_plain(source: Source, table: Table) -> Samples:
 
 def _selected(source: Source, table: Table) -> Table:
     """The rows that the source's `select` means. Its `person` is chosen later, in any format."""
-    for column, wanted in source.select.items():
+    for column in source.select:
         if column_key(column) != "person":
             cells = table.cells(column).dictionary_encode()
-            held = cells.dictionary.to_pylist()
-            fits = np.array([name_key(cell) == name_key(wanted) for cell in held], bool)
-            if not fits.any():
-                raise InputError(
-                    source.problem(
-                        f"no row of {table.name} has {column}={wanted}; it has {listing(held)}."
-                    )
-                )
-            table = table.take(fits[np.asarray(cells.indices)])
+            index, held = np.asarray(cells.indices), cells.dictionary.to_pylist()
+            table = table.take(selects(source, column, index, held))
     if len(table) < 2:
         raise InputError(source.problem(f"{table.name} has too few rows; export it again."))
     return table
@@ -110,9 +104,7 @@ def _rows_by_person(table: Table, named: int | None) -> dict[str, NDArray[np.int
     cells = table.cells(named).dictionary_encode()
     spellings = cells.dictionary.to_pylist()
     owner = owners(np.asarray(cells.indices), spellings, table.header[named], table.where)
-    order = np.argsort(owner, kind="stable")
-    groups = np.split(order, np.flatnonzero(np.diff(owner[order])) + 1)
-    return {spellings[owner[rows[0]]]: rows for rows in groups}
+    return {spellings[owner[rows[0]]]: rows for rows in rows_by(owner)}
 
 
 def owners(

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from teamsignals.core.samples import rows_by
 from teamsignals.core.signal import FloatArray
 from teamsignals.formats.skeletons.models import Detections
 
@@ -20,9 +21,7 @@ def people(found: Detections) -> list[Index]:
     point = found.values[..., 0] + 1j * found.values[..., 1]
     _, frame = np.unique(found.time, return_inverse=True)
     track = found.owner if found.identity == "tracks" else _follow(point, frame, found.time)
-    order = np.lexsort((frame, track))
-    tracks = np.split(order, np.flatnonzero(np.diff(track[order])) + 1)
-    groups = _by_seat(point, frame, sorted(tracks, key=len, reverse=True))
+    groups = _by_seat(point, frame, sorted(rows_by(track, frame), key=len, reverse=True))
     least = min(_LEAST_SHARE * max(map(len, groups)), _ENOUGH * found.rate)
     kept = [own for own in groups if len(own) >= least]
     return sorted(kept, key=lambda own: float(np.nanmedian(point[own].real)))
@@ -50,10 +49,9 @@ def _follow(point: NDArray[np.complex64], frame: Index, time: NDArray[np.float64
     """A track for each detection, matching each frame to the last sight of the running tracks."""
     from scipy.optimize import linear_sum_assignment
 
-    order = np.argsort(frame, kind="stable")
     size, track = _size(point), np.arange(len(point))
-    last = order[:0]
-    for now in np.split(order, np.flatnonzero(np.diff(frame[order])) + 1):
+    last = track[:0]
+    for now in rows_by(frame):
         last = last[time[last] >= time[now[0]] - _LOST]
         scale = np.maximum(size[now, None], size[last])
         cost = _distance(point[now, None], point[last], scale)

@@ -10,12 +10,11 @@ from numpy.typing import NDArray
 from teamsignals.core.errors import InputError, listing
 from teamsignals.core.signal import JOINTS, POSE_VALUES, BoolArray, FloatArray
 from teamsignals.core.study import Source
-from teamsignals.core.text import name_key
 from teamsignals.formats.devices.continuity import sampling_rate
 from teamsignals.formats.devices.plain import owners
 from teamsignals.formats.devices.timestamps import counted_times, time_column
 from teamsignals.formats.grid import check_size, column_key
-from teamsignals.formats.options import option
+from teamsignals.formats.options import option, selects
 from teamsignals.formats.skeletons.columns import Columns
 from teamsignals.formats.skeletons.folders import frame_rate
 from teamsignals.formats.skeletons.models import Detections, named_joint, to_blazepose, words
@@ -80,14 +79,11 @@ def _owners(
 
 def _selected(columns: Columns, source: Source) -> BoolArray:
     keep = np.ones(columns.length, bool)
-    for key, wanted in source.select.items():
+    for key in source.select:
         if column_key(key) not in OPTIONS:
             columns.table.require(key)
             index, held = columns.labels(columns.table.find(key) or 0)
-            keep &= np.array([name_key(cell) == name_key(wanted) for cell in held], bool)[index]
-            if not keep.any():
-                text = f"no row of {source.path.name} has {key}={wanted}; it has {listing(held)}."
-                raise InputError(source.problem(text))
+            keep[keep] = selects(source, key, index[keep], held)
     if not keep.any():
         raise InputError(source.problem(f"{source.path.name} holds no skeleton; export it again."))
     return keep

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from staged_rooms import SEAT, STANDING, at, lively_people, moves, room
+from staged_people import SEAT, STANDING, at, lively_people, moves, room
 from video_files import write_video
 
 from teamsignals.core.settings import Settings
@@ -70,6 +70,10 @@ def test_a_skeleton_goes_with_its_person(evidence):
         own = during(nose, start, end).sel(person=person, value=["x", "y"])
         assert own.notnull().mean() > 0.9
         assert abs(own - np.array(place)).max() < SEAT / 3
+
+
+def test_someone_who_stands_up_is_still_in_one_room_with_the_others(evidence):
+    assert during(evidence.signals["distance"], 12.5, 14).notnull().mean() > 0.9
 
 
 def test_time_is_missing_while_someone_is_away_or_walked_past(evidence):

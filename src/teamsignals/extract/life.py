@@ -35,7 +35,7 @@ def liveliness(
         patches = (
             [pictures[i][face] for i in own] for face, own in zip(faces, seen_in, strict=True)
         )
-        return np.array([_shifts(np.array([own]))[0, 0] for own in patches]) - 1.5 * noise
+        return np.array([_shifts(np.array([own]))[0, 0] - 1.5 * noise for own in patches])
 
     lives = beyond(noise := _room_shift(greys), greys)
     if noise > _KNOCKED:

@@ -1,7 +1,7 @@
 """From looks to stays: which box each member of the meeting holds, from when to when."""
 
 from collections.abc import Sequence
-from itertools import combinations, compress
+from itertools import combinations, compress, filterfalse
 from math import inf
 from typing import NamedTuple
 
@@ -19,6 +19,7 @@ from teamsignals.extract.visits import Visit, find_visits
 from teamsignals.extract.watching import Look
 
 _PASSING = 1.4  # s at one spot, under which someone is only walking by
+_STROLL = 0.2  # shoulder widths a second across a spot, over which likewise
 _MEMBER = (5.0, 120.0)  # s within which lies the time that a member must stay: `LEAST_SHARE`
 _BRIDGED = 3.0  # s out of sight within one stay; the pass finds what is missing in them
 _EDGE = 1.1  # s out of sight at either end of the recording, likewise
@@ -51,8 +52,13 @@ def find_stays(looks: Sequence[Look], regulars: Sequence[Head], picture: Box) ->
     whole = union([times[0], times[-1] + _INSTANT])
     spots, visits = _visits(looks, regulars)
     least = min(_PASSING, duration(whole) / 2)
-    glimpses = [v for v in visits if times[v.last] - times[v.first] < least]
-    visits = [v for v in visits if times[v.last] - times[v.first] >= least]
+
+    def at_rest(visit: Visit) -> bool:
+        came_and_went = visit.first > 0 and visit.last < len(looks) - 1
+        gone = max(visit.seen[0].head.apart(seen.head) for seen in visit.seen) * came_and_went
+        return times[visit.last] - times[visit.first] >= max(least, gone / _STROLL)
+
+    glimpses, visits = list(filterfalse(at_rest, visits)), list(filter(at_rest, visits))
 
     def spans(own: Sequence[Visit]) -> Spans:
         held = union([(times[v.first], times[v.last] + _INSTANT) for v in own], bridge=_BRIDGED)

@@ -185,7 +185,10 @@ def _relation_parts(camera: list[Body]) -> Iterator[tuple[str, Part]]:
         if np.isfinite(x).any() and own.size > 0 and signals.level_view(body.skeleton):
             bearings.append(own._replace(x=x, yaw=yaw))
             seen.append(body)
-    if len({body.person for body in seen}) < 2 or tiled(bearings):
+    # By each person's longest stay, as someone who stands up for a while is in no upper tile.
+    stays = sorted(zip(seen, bearings, strict=True), key=lambda stay: len(stay[0].time))
+    usual = {body.person: own for body, own in stays}
+    if len(usual) < 2 or tiled(list(usual.values())):
         return
     for name, values in zip(("distance", "orientation"), relations(bearings), strict=True):
         for body, column in zip(seen, values.T, strict=True):

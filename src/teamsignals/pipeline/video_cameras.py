@@ -1,22 +1,21 @@
 """One video's pass, and what its raw records mean under the study's settings."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from teamsignals.core import settings
-from teamsignals.core.errors import Note, listing
-from teamsignals.core.signal import JOINTS, POSE_VALUES, VIDEO_RATE, BoolArray, FloatArray, runs
+from teamsignals.core.errors import Note
+from teamsignals.core.signal import JOINTS, POSE_VALUES, VIDEO_RATE, FloatArray
 from teamsignals.core.study import Box
-from teamsignals.core.text import clock_time
 from teamsignals.extract.boxes import Place
 from teamsignals.extract.joints import body_size
 from teamsignals.extract.motion import MotionExtractor, seated_cells
-from teamsignals.extract.motion_energy import Motion, motion_energy
+from teamsignals.extract.motion_energy import motion_energy
 from teamsignals.extract.mouths import MouthExtractor
-from teamsignals.extract.occupancy import Occupancy, occupancy
+from teamsignals.extract.occupancy import occupancy
 from teamsignals.extract.passers import ShapeExtractor, crossed
 from teamsignals.extract.skeletons import steady
 from teamsignals.extract.ticks import STRETCH
@@ -24,16 +23,13 @@ from teamsignals.extract.tracking import PoseExtractor, Tracks
 from teamsignals.extract.trajectories import TrajectoryExtractor
 from teamsignals.formats.damage import damage_notes
 from teamsignals.formats.media import unreadable
-from teamsignals.formats.video import Video
 from teamsignals.pipeline.job import Job
 from teamsignals.pipeline.video_bodies import Body
 from teamsignals.pipeline.video_crops import crop_step
+from teamsignals.pipeline.video_notes import Tally, people_notes, picture_notes
 from teamsignals.pipeline.video_pass import Piece, Step, by_tick, extract, plan
 from teamsignals.pipeline.video_shots import Shot
 from teamsignals.pipeline.video_trajectories import seat_trajectories
-
-_SHORTFALL = 1.0  # s of picture that an undamaged file may lack
-_WORTH_A_NOTE = 0.1  # share of a seat's time in which it is empty, or its skeleton unseen
 
 
 def camera_steps(chosen: settings.Settings, *, mouths: bool = False) -> list[Step]:
@@ -77,7 +73,7 @@ def bodies_of(
     if not shown.any():
         raise unreadable(video.path)
     first, last = np.flatnonzero(shown)[[0, -1]].tolist()
-    notes = list(_picture_notes(video, motion, shown[: last + 1]))
+    notes = list(picture_notes(video, motion, shown[: last + 1]))
     motion.energy[walked] = np.nan
     spans = [_ticks_of(place, first, last) for place in places]
     columns = [seats.index(place.box) for place in places]
@@ -93,8 +89,7 @@ def bodies_of(
     opening = by_tick(pieces, lips, seats).opening if lips else None
 
     bodies = []
-    crossings, frozen = Counter[str](), Counter[str]()
-    presence: dict[str, list[Occupancy]] = {}
+    tallies: dict[str, Tally] = defaultdict(Tally)
     for row, span, seat, present in zip(shot.rows, spans, columns, occupancy(stays), strict=True):
         ticks, joints = np.arange(span.start, span.stop) / VIDEO_RATE, skeletons.pop(0)
         clear = ~walked[span, seat]
@@ -115,20 +110,9 @@ def bodies_of(
         )
         at = row.clock.to_meeting(ticks)
         held = shown[span] & (at >= row.start) & (at < row.end)
-        crossings[row.person] += int((held & ~clear).sum())
-        frozen[row.person] += int((held & clear & ~live).sum())
-        if (held := held & live).any():
-            presence.setdefault(row.person, []).append(Occupancy(*(m[held] for m in present)))
-    for cause, counts in ("someone walks through a seat", crossings), ("a tile is frozen", frozen):
-        if lost := [f"{n / VIDEO_RATE:.1f} s for {person}" for person, n in counts.items() if n]:
-            notes.append(
-                Note(video.path.name, f"Time in which {cause} is left out: {listing(lost)}.")
-            )
-    for person, parts in presence.items():
-        notes += _seat_notes(
-            person, video, Occupancy(*map(np.concatenate, zip(*parts, strict=True)))
-        )
-    return bodies, notes
+        kinds = ~clear, clear & ~live, live, live & present.taken, live & present.tracked
+        tallies[row.person] = tallies[row.person].plus(*(held & kind for kind in kinds))
+    return bodies, [*notes, *people_notes(video, tallies)]
 
 
 def _ticks_of(place: Place, first: int, last: int) -> slice:
@@ -155,36 +139,3 @@ def _skeletons(
             if box in piece.seats:
                 skeleton[both - span.start] = joints[both - piece.first, piece.seats.index(box)]
     return skeletons
-
-
-def _picture_notes(video: Video, motion: Motion, shown: BoolArray) -> Iterator[Note]:
-    name = video.path.name
-    gaps = [gap for gap in runs(~shown) / VIDEO_RATE if gap[0] > 0 and np.ptp(gap) > _SHORTFALL]
-    if gaps:
-        spans = listing(f"{clock_time(a)} to {clock_time(b)}" for a, b in gaps)
-        yield Note(name, f"There is no picture from {spans}.", urgent=True)
-    counts = {cause: int(fault.sum()) for cause, fault in motion.faults.items() if fault.any()}
-    text = f"Movement is a change of over {motion.threshold:.0f} grey levels."
-    if counts:
-        causes = listing(f"{count} for {cause}" for cause, count in counts.items())
-        text += (
-            f" Of {shown.sum()} moments (15 a second), those that would look like everyone moving "
-            f"at once were left out: {causes}."
-        )
-    yield Note(
-        name, text, urgent=bool(np.isfinite(motion.energy).any(axis=1).sum() < shown.sum() / 2)
-    )
-
-
-def _seat_notes(person: str, video: Video, present: Occupancy) -> Iterator[Note]:
-    seat, empty = f"{person}'s seat in {video.path.name}", 1 - present.taken.mean()
-    if empty == 1:
-        yield Note(person, f"Nobody was seen in {seat} and nothing moved; check its box.", True)
-    elif not present.tracked.any():
-        text = f"No body was recognised in {seat}. Its movement is measured, its posture is not."
-        yield Note(person, text)
-    else:
-        if empty > _WORTH_A_NOTE:
-            yield Note(person, f"{seat} was empty {empty:.0%} of the time, which is left out.")
-        if (lost := 1 - present.tracked[present.taken].mean()) > _WORTH_A_NOTE:
-            yield Note(person, f"The skeleton in {seat} was not seen {lost:.0%} of the time.")

@@ -34,7 +34,7 @@ _AHEAD = 8  # frames decoded before they are wanted
 class Stays:
     """A row for each stay."""
 
-    VERSION: ClassVar[int] = 3
+    VERSION: ClassVar[int] = 4
 
     person: IntArray  # -1 for someone who could not be told from another
     box: IntArray  # (stay, 4)

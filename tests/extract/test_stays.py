@@ -103,3 +103,10 @@ def test_someone_who_is_seen_only_now_and_then_has_one_stay():
 def test_a_look_alike_who_comes_in_meanwhile_is_not_taken_for_whoever_is_out():
     stays = followed((A, 0, 0, 60), (A + 0.07, 1, 70, inf), (A, 0, 80, inf))
     assert stays == [[(0, -inf, 60), (0, 80, inf)], [(1, 70, inf)], []]
+
+
+def test_leaning_far_over_keeps_ones_box_unless_it_is_taken():
+    leans = (A, 0, 0, 60), (A, 0.385, 61, 70), (A, 0, 71, inf)
+    assert followed(*leans) == [[(0, -inf, inf)], []]
+    shared = followed((A, 0, 0, 150), (A, 0.385, 160, 170), (B, 0, 153, inf))
+    assert shared == [[(0, -inf, 150)], [(0, 153, 160), (0, 170, inf)], []]

@@ -1,7 +1,7 @@
 """From looks to stays: which box each member of the meeting holds, from when to when."""
 
 from collections.abc import Sequence
-from itertools import combinations, compress, filterfalse
+from itertools import combinations, compress, filterfalse, product
 from math import inf
 from typing import NamedTuple
 
@@ -61,9 +61,9 @@ def find_stays(looks: Sequence[Look], regulars: Sequence[Head], picture: Box) ->
     glimpses, visits = list(filterfalse(at_rest, visits)), list(filter(at_rest, visits))
 
     def spans(own: Sequence[Visit]) -> Spans:
-        held = union([(times[v.first], times[v.last] + _INSTANT) for v in own], bridge=_BRIDGED)
-        held[held[:, 0] < times[0] + _EDGE, 0], held[held[:, 1] > times[-1] - _EDGE, 1] = -inf, inf
-        return held
+        seen = union([(times[v.first], times[v.last] + _INSTANT) for v in own], bridge=_BRIDGED)
+        seen[seen[:, 0] < times[0] + _EDGE, 0], seen[seen[:, 1] > times[-1] - _EDGE, 1] = -inf, inf
+        return seen
 
     def is_member(own: list[Visit]) -> bool:
         share = LEAST_SHARE * duration(whole)
@@ -79,17 +79,18 @@ def find_stays(looks: Sequence[Look], regulars: Sequence[Head], picture: Box) ->
     nameless = by_spot([visit for visit in visits if (visit.spot, visit.first) not in known])
     members = list(filter(is_member, everyone))
     people = list(map(by_spot, members))
-    boxes = _boxes(spots, [*people, nameless], whole, picture)
+    held = _held([*people, nameless], whole)
+    boxes = _boxes(spots, held, picture)
     for person, own in zip(people, members, strict=True):
-        guests = [v for v in visits if v.spot >= len(regulars) and all(v is not o for o in own)]
-        for spot, held in person.items():
-            near = [v for v in guests if v.spot != spot and _covers(spots[v.spot], boxes[spot])]
-            brief = [v for v in near if times[v.last] - times[v.first] < _MEMBER[1]]
-            person[spot] = intersect(held, complement(spans(brief)))
-    stays = [found for person in people if (found := _places(person, spots, boxes, whole))]
+        others = [v for v in visits if v.spot >= len(regulars) and all(v is not o for o in own)]
+        for (spot, box), (other, there) in product(boxes.items(), by_spot(others).items()):
+            brief = duration(intersect(there, whole)) < _MEMBER[1]
+            if spot in person and other != spot and brief and _covers(spots[other], box):
+                person[spot] = intersect(person[spot], complement(there))
+    stays = [found for person in people if (found := _places(person, spots, boxes, held))]
     order = reading_order({own[0].box for own in stays})
     stays.sort(key=lambda own: (order.index(own[0].box), own[0].start))
-    unknown = _places(nameless, spots, boxes, whole)
+    unknown = _places(nameless, spots, boxes, held)
     return Followed(stays, [stay for stay in unknown if stay.end - stay.start >= _MEMBER[0]])
 
 
@@ -118,16 +119,19 @@ def _covers(head: Head, seat: Box) -> bool:
     return area(overlap(head.box(*_STANDING), seat)) > _COVERED * area(seat)
 
 
-def _boxes(
-    spots: list[Head], people: list[dict[int, Spans]], whole: Spans, picture: Box
-) -> dict[int, Box]:
+def _held(people: list[dict[int, Spans]], whole: Spans) -> dict[int, Spans]:
+    """When each spot has anyone."""
+    held: dict[int, Spans] = {}
+    for spot, own in (stay for person in people for stay in person.items()):
+        held[spot] = intersect(union(np.vstack([held.get(spot, own), own])), whole)
+    return held
+
+
+def _boxes(spots: list[Head], held: dict[int, Spans], picture: Box) -> dict[int, Box]:
     """The box of each spot that is held, clear of those held at the same time.
 
     One that is held briefly gives way, so as not to cut a seat down for the whole meeting.
     """
-    held: dict[int, Spans] = {}
-    for spot, own in (stay for person in people for stay in person.items()):
-        held[spot] = intersect(union(np.vstack([held.get(spot, own), own])), whole)
     pairs = [p for p in combinations(sorted(held), 2) if len(intersect(held[p[0]], held[p[1]]))]
     brief = {
         (a, b)
@@ -140,22 +144,23 @@ def _boxes(
         if area(overlap(boxes[a], boxes[b])):
             parts = [overlap(boxes[a], side) for side in outside(boxes[b])]
             boxes[a] = max(parts, key=lambda part: (inside(spots[a].at, part), area(part)))
-    return {spot: boxes[spot] for spot in held}
+    return {spot: boxes[spot] for spot in held if 2 * min(boxes[spot][2:]) >= spots[spot].size}
 
 
 def _places(
-    person: dict[int, Spans], spots: list[Head], boxes: dict[int, Box], whole: Spans
+    person: dict[int, Spans], spots: list[Head], boxes: dict[int, Box], held: dict[int, Spans]
 ) -> list[Place]:
     """One person's stays in order. Someone who only leans far over keeps their usual box."""
-    longest = sorted(person, key=lambda spot: -duration(intersect(person[spot], whole)))
-    held: dict[Box, list[Spans]] = {}
+    time = {spot: duration(intersect(own, held[spot])) for spot, own in person.items()}
+    longest = sorted(person.keys() & boxes.keys(), key=lambda spot: (-time[spot], spot))
+    by_box: dict[Box, list[Spans]] = {}
     for rank, spot in enumerate(longest):
-        own = (boxes[other] for other in longest[: rank + 1])
-        if box := next((box for box in own if inside(spots[spot].at, box)), None):
-            held.setdefault(box, []).append(person[spot])
+        free = [other for other in longest[:rank] if not len(intersect(held[other], person[spot]))]
+        if fitting := [boxes[s] for s in (*free, spot) if inside(spots[spot].at, boxes[s])]:
+            by_box.setdefault(fitting[0], []).append(person[spot])
     places = [
         Place(box, round(start, 2), round(end, 2))
-        for box, spans in held.items()
+        for box, spans in by_box.items()
         for start, end in union(np.vstack(spans), bridge=_PASSING).tolist()
     ]
     return sorted(places, key=lambda place: place.start)

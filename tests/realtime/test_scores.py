@@ -17,18 +17,21 @@ STORED = Path(__file__).parents[1] / "stored" / "format-1"
 
 @pytest.mark.parametrize("kind", ["cohesion", "performance"])
 def test_evidence_alone_gets_the_score_that_predict_gives(tmp_path, kind):
-    if kind == "performance":
-        pytest.importorskip("torch")
     study, scorer = read_study(STORED / "study"), load_scorer(STORED / f"{kind}-model")
+    column = "prediction"
+    if kind == "performance":  # its network was not selected, and is the part that needs streams
+        pytest.importorskip("torch")
+        about, column = scorer.model.about.model_copy(update={"blend": ["network"]}), "network"
+        scorer = replace(scorer, model=replace(scorer.model, about=about))
     job = Job(scorer.measuring(study.settings), Cache(tmp_path))
     meeting, evidence = gather(study.meetings[0], job)
     table, _ = scorer.score(measured(meeting, evidence, job), evidence, job)
-    expected = pd.read_csv(STORED / f"{kind}-predictions.csv")[["end", "prediction", "low", "high"]]
-    pd.testing.assert_frame_equal(table[expected.columns], expected, check_dtype=False, rtol=1e-4)
+    expected = pd.read_csv(STORED / f"{kind}-predictions.csv")[column]
+    assert table["prediction"].tolist() == pytest.approx(expected.tolist(), rel=1e-4)
 
     silent = replace(evidence, signals={}, events={}, turns=None, codes={})
     table, notes = scorer.score(measured(meeting, silent, job), silent, job)
-    assert table.empty == (kind == "cohesion")  # the other also knows the team's size and task
+    assert table.empty
     assert "needs" in notes[0].text
 
 

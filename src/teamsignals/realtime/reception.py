@@ -24,7 +24,7 @@ from teamsignals.formats.video import Frame, describe
 from teamsignals.realtime.cameras import Device
 from teamsignals.realtime.feed import PATIENCE, Feed
 
-_SCHEMES = ("rtsp", "rtsps", "rtmp", "rtmps", "http", "https", "srt", "tcp", "udp", "rtp")
+_SCHEMES = ("rtsp", "rtsps", "rtmp", "rtmps", "http", "https", "tcp", "udp", "rtp")
 # Without `file`, so that no playlist can name one.
 _PROTOCOLS = ",".join([*_SCHEMES, "tls", "crypto", "httpproxy"])
 _SILENCE = 10.0  # s with no packet, after which a source is lost

@@ -23,6 +23,7 @@ _OF_LATE = 0.8  # what a tick's change counts for at the next
 _BACKDROP, _REPLACED = 0.3, 6  # the stillest share of a tile, and grey levels by which it is new
 _NEW_TILE = 0.008  # share of the picture
 _MOVED, _MOVED_SHARE = 20, 0.002  # grey levels, and share of a tile, beyond a keyframe's doing
+_SCENE = (16, 9)  # columns and rows
 _DARK = 16  # grey levels added before the logarithm, as black is mostly noise
 
 
@@ -30,7 +31,7 @@ _DARK = 16  # grey levels added before the logarithm, as black is mostly noise
 class TileLooks:
     """What was seen at each look, and in each of its tiles, row by row."""
 
-    VERSION: ClassVar[int] = 1
+    VERSION: ClassVar[int] = 2
 
     looks: IntArray  # (look,): the tick
     sudden: BoolArray  # (look,): whether it was taken because the picture jumped at that tick
@@ -43,6 +44,12 @@ class TileLooks:
     moved: BoolArray  # (tile,): any of it, likewise
     person: FloatArray  # (tile, value): the `appearance` of the largest face, or NaN
     backdrop: FloatArray  # (tile, 3): the logarithm of the usual colour above their shoulders
+    scene: Pixels  # (tile, row, column): its grey levels, too coarse to show anyone
+
+
+# The types of its fields, in order.
+_LOOKS = np.dtype("i8, ?, ?")
+_TILES = np.dtype(f"i8, 4i8, i8, ?, ?, ?, {SHADING.stop}f4, 3f4, {_SCENE[::-1]}u1")
 
 
 class TileExtractor:
@@ -78,7 +85,8 @@ class TileExtractor:
                     np.quantile(own, _BACKDROP) > _REPLACED,
                     (own > _MOVED).mean() > _MOVED_SHARE,
                 )
-                seen = _described(frame, picture, tile)
+                scene = cv2.resize(self._part(now, tile.seat), _SCENE, interpolation=cv2.INTER_AREA)
+                seen = *_described(frame, picture, tile), scene
                 self._tiles.append((number, tile.seat, len(tile.faces), jumped, *changed, *seen))
             self._seen, self._look_at = now, number + (_SETTLE if rearranged else _LOOK)
             if rearranged or number >= self._survey_at:  # some programs slide tiles into place
@@ -86,12 +94,8 @@ class TileExtractor:
         self._late = _OF_LATE * np.maximum(self._late, jump, dtype=np.float32)
 
     def finish(self) -> TileLooks:
-        kinds = [(int,), (bool,), (bool,), (int,), (int, 4), (int,), (bool,), (bool,), (bool,)]
-        kinds += [(np.float32, SHADING.stop), (np.float32, 3)]  # type: ignore[list-item]
-        columns = [[row[i] for row in self._looks] for i in range(3)]
-        columns += [[row[i] for row in self._tiles] for i in range(len(kinds) - 3)]
-        parts = zip(columns, kinds, strict=True)
-        return TileLooks(*(np.array(own, kind).reshape(-1, *rest) for own, (kind, *rest) in parts))
+        looks, tiles = np.array(self._looks, _LOOKS), np.array(self._tiles, _TILES)
+        return TileLooks(*(own[name] for own in (looks, tiles) for name in own.dtype.names or ()))
 
     def _find(self, frame: Frame, picture: Pixels, change: Pixels, survey: bool) -> bool:
         """Whether the picture was rearranged. If not, only more people make for other tiles."""

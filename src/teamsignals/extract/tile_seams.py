@@ -17,7 +17,7 @@ _UNDRAWN = 0.2  # share of what lies outside the tiles that is not of one or two
 _LITTLE = 0.1  # of the picture
 _STRIP = 2.5  # width over height of a row of tiles, beyond any camera's picture
 _CLEARANCES = (1, 4, 8)  # pixels from a seam, which a thin post may fill
-_BREAK = 1.4  # times the change over the same distance within the tiles
+_BREAK = 1.5  # times the change over the same distance within the tiles
 
 
 def fills(edges: IntArray, bare: BoolArray, slack: float) -> bool:
@@ -35,25 +35,27 @@ def set_aside(edges: IntArray, bare: BoolArray, slack: float) -> bool:
     return bool((off_centre & small).any() and bare.mean() > _LITTLE)
 
 
-def drawn(
-    picture: Pixels, edges: IntArray, peopled: IntArray, bare: BoolArray, slack: float
-) -> bool:
-    """Whether a program laid these tiles out, and no door frame or screen in a room makes them."""
+def drawn(picture: Pixels, edges: IntArray, faces: IntArray, bare: BoolArray, slack: float) -> bool:
+    """Whether a program laid these tiles out, and no door frame or screen in a room makes them.
+
+    `faces` is the number in each.
+    """
     outside = ~_covered(edges, bare.shape)
     outside, rest = outside[::3, ::3], picture[::3, ::3][(outside & ~bare)[::3, ::3]]
     much = len(rest) > _LITTLE * outside.size
     if much and len(rest) * (1 - one_colour(rest)[1]) > _UNDRAWN * outside.sum():
         return False
     hull = edges[:, 2:].max(axis=0) - edges[:, :2].min(axis=0)
+    peopled, crowded = edges[faces > 0], faces.max() > 1
     stacked = len(peopled) > 2 and peopled[:, 1].max() >= peopled[:, 3].min() - slack
     if stacked or hull[0] > _STRIP * hull[1]:
         return True
     one_row = np.ptp(edges[:, 1::2], axis=0).max() <= slack
-    if one_row and np.ptp(sizes(edges)[:, 0]) > slack:  # as upright posts would make
+    if crowded or (one_row and np.ptp(sizes(edges)[:, 0]) > slack):  # as upright posts would make
         return False
     breaks = list(_breaks(picture, edges, slack))
     breaks = breaks or list(_breaks(picture.swapaxes(0, 1), edges[:, [1, 0, 3, 2]], slack))
-    return 3 * sum(breaks) >= len(breaks)
+    return all(breaks) if one_row else 2 * sum(breaks) >= len(breaks)
 
 
 def _covered(edges: IntArray, shape: tuple[int, ...]) -> BoolArray:

@@ -85,9 +85,9 @@ def layout_of(frame: Frame, picture: Pixels) -> Layout:
     corners = np.round(edges * scale).astype(int)
     boxes = np.column_stack([corners[:, :2], sizes(corners)]).tolist()
     tiles = [tile_at(frame, picture, Box(*box)) for box in boxes]
-    peopled = edges[np.array([bool(tile.faces) for tile in tiles], bool)]
-    call = clear and len(peopled) > 0 and (equal or set_aside(peopled, bare, slack))
-    return Layout(tiles, bool(call and drawn(picture, edges, peopled, bare, slack)))
+    counts = np.array([len(tile.faces) for tile in tiles], int)
+    call = clear and counts.any() and (equal or set_aside(edges[counts > 0], bare, slack))
+    return Layout(tiles, bool(call and drawn(picture, edges, counts, bare, slack)))
 
 
 def tile_at(frame: Frame, picture: Pixels, box: Box) -> Tile:

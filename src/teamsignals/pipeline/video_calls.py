@@ -16,11 +16,12 @@ from teamsignals.extract.light import difference
 from teamsignals.extract.tile_looks import TileExtractor, TileLooks, small_grey
 from teamsignals.extract.tile_people import gallery
 from teamsignals.extract.tiles import layout_of, picture_of
-from teamsignals.formats.video import Frame, Video, read_frames, sparse_frames
+from teamsignals.formats.video import Frame, Pixels, Video, read_frames, sparse_frames
 from teamsignals.pipeline.job import Job
 from teamsignals.pipeline.video_pass import Step, extract, joined, plan
 
 _GLIMPSES, _GLIMPSE_EVERY = (4, 24), 30.0  # keyframes that a room pays for, and seconds to each
+_FEW = 3  # keyframes; a clip with fewer may show one speaker or one slide in all of them
 _CHEAP = 4e8  # pixels in all frames, which are decoded in a fraction of a second
 _OTHER_SCENE = 3  # grey levels by which half the picture differs, under the same light
 _LISTED = 4  # stretches of time in a note
@@ -38,7 +39,7 @@ class Call(NamedTuple):
 
 @dataclass(frozen=True)
 class Glimpse:
-    VERSION: ClassVar[int] = 1
+    VERSION: ClassVar[int] = 2
 
     like_a_call: bool
 
@@ -61,15 +62,18 @@ def call_of(seen: TileLooks, video: Video) -> Call | None:
 
 def _like_a_call(video: Video) -> bool:
     """Whether a few frames show tiles, or one face at a time against different backdrops."""
-    close_ups, count = [], 0
+    close_ups: list[Pixels] = []
 
     def frames() -> Iterator[Frame]:
-        yield from _keyframes(video)
+        keyframes = 0
+        for frame in _keyframes(video):
+            keyframes += 1
+            yield frame
         cheap = video.width * video.height * video.rate * video.duration < _CHEAP
-        if count < _GLIMPSES[0] and (cheap or close_ups):
-            yield from sparse_frames(video, _GLIMPSES[0])
+        if keyframes < _FEW and (cheap or close_ups):
+            yield from sparse_frames(video, _FEW)
 
-    for count, frame in enumerate(frames(), 1):  # noqa: B007
+    for frame in frames():
         layout = layout_of(frame, picture_of(frame))
         if layout.call:
             return True

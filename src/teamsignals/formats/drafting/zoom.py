@@ -82,7 +82,7 @@ def sort_out(files: Sequence[Found]) -> tuple[list[Found], dict[Path, str]]:
         if name := _name(file.path, beside[file.path.parent]):
             recordings[name[:2]][file] = name
     speakers = _speakers(files) if recordings else []
-    marked, repeated = {}, {}
+    marked, repeated = dict[Found, Found](), dict[Path, str]()
     for (home, take), own in recordings.items():
         takes = sorted((t for h, t in recordings if h == home), key=natural_order)
         local = f"session {takes.index(take) + 1}" if len(takes) > 1 else "recording"

@@ -7,7 +7,7 @@ from scipy.stats import norm
 
 from teamsignals.core.samples import Samples, Series
 from teamsignals.core.settings import Mixtures, Settings
-from teamsignals.measure.gaussians import fit_mixture, moments_of
+from teamsignals.measure.gaussians import fit_mixture
 from teamsignals.measure.mixtures import mixture_measures, standardised_prosody
 
 RATE = 10
@@ -28,7 +28,7 @@ def one_gaussian(values):
 
 
 def four_gaussians(values):
-    return fit_mixture(moments_of(values), components=4, floor=0.01, seed=0)
+    return fit_mixture(values.T, components=4, floor=0.01, seed=0)
 
 
 def reference(a, b, start, end, fit):

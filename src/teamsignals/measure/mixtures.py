@@ -9,7 +9,7 @@ from teamsignals.core.samples import Samples, Series
 from teamsignals.core.settings import Settings
 from teamsignals.core.signal import FloatArray, IntArray
 from teamsignals.core.terms import MIXTURE_MEASURES
-from teamsignals.measure.gaussians import Mixture, evenly, fit_mixture, log_likelihood, moments_of
+from teamsignals.measure.gaussians import Mixture, evenly, fit_mixture, log_likelihood
 from teamsignals.measure.timeline import Timeline
 
 # Samples from the rest of the meeting. All of them would make time grow with its length squared.
@@ -55,10 +55,11 @@ def mixture_measures(
 
 
 class _Person:
-    """One person's samples, and models of parts of them."""
+    """One person's samples, of shape (dimension, sample), and models of parts of them."""
 
     def __init__(self, series: Series, rate: float, settings: Settings) -> None:
-        self.time, self.values = series
+        self.time = series.time
+        self.values = np.ascontiguousarray(series.values.T, np.result_type(series.values, "f4"))
         self._instants = np.unique(self.time)
         self._needed = settings.mixtures.min_seconds * rate
         self._settings = settings
@@ -66,27 +67,27 @@ class _Person:
     def has_enough(self, start: float, end: float) -> bool:
         return self._instants_in(start, end) >= self._needed
 
-    def between(self, start: float, end: float) -> Series:
-        inside = slice(*np.searchsorted(self.time, (start, end)))
-        return Series(self.time[inside], self.values[inside])
+    def between(self, start: float, end: float) -> tuple[FloatArray, FloatArray]:
+        inside = slice(*self.time.searchsorted((start, end)))
+        return self.time[inside], self.values[:, inside].astype(float)
 
     def model(self, start: float, end: float) -> Mixture | None:
-        return self._fit(self.between(start, end).values) if self.has_enough(start, end) else None
+        return self._fit(self.between(start, end)[1]) if self.has_enough(start, end) else None
 
     def model_outside(self, start: float, end: float) -> Mixture | None:
         if len(self._instants) - self._instants_in(start, end) < self._needed:
             return None
         first, last = np.searchsorted(self.time, (start, end))
         rest = evenly(len(self.time) - (last - first), _MOST_HABIT_SAMPLES)
-        return self._fit(self.values[np.where(rest < first, rest, rest + last - first)])
+        return self._fit(self.values.take(np.where(rest < first, rest, rest + last - first), 1))
 
     def _instants_in(self, start: float, end: float) -> int:
-        return int(np.ptp(np.searchsorted(self._instants, (start, end))))
+        return int(self._instants.searchsorted(end) - self._instants.searchsorted(start))
 
     def _fit(self, values: FloatArray) -> Mixture:
         # Every fit has the same seed, so that no one's model depends on their place in a list.
         return fit_mixture(
-            moments_of(values),
+            values,
             components=self._settings.mixtures.components,
             floor=self._settings.mixtures.variance_floor,
             seed=self._settings.chance.seed,
@@ -106,10 +107,10 @@ def _directed(
     columns = []
     for person in people:
         time, values = person.between(start, end)
-        moments, edges = moments_of(values), np.searchsorted(time, windows)
-        scores, last_third = _scores(moments, whole), np.searchsorted(time, turn)
-        later = _scores(moments[last_third:], early)
-        habit = _scores(moments, [person.model_outside(start, end)]).mean()
+        edges, last_third = np.searchsorted(time, windows), np.searchsorted(time, turn)
+        scores = _scores(values, whole)
+        later = _scores(values[:, last_third:].copy(), early)
+        habit = _scores(values, [person.model_outside(start, end)]).mean()
         columns.append(
             {
                 "synchrony": scores.mean(axis=1),
@@ -121,10 +122,10 @@ def _directed(
     return {name: np.column_stack([column[name] for column in columns]) for name in columns[0]}
 
 
-def _scores(moments: FloatArray, models: Sequence[Mixture | None]) -> FloatArray:
+def _scores(values: FloatArray, models: Sequence[Mixture | None]) -> FloatArray:
     """Log-likelihoods of shape (model, sample), NaN where there is no model."""
-    unknown = np.full(len(moments), np.nan)
-    return np.array([log_likelihood(moments, model) if model else unknown for model in models])
+    unknown = np.full(values.shape[1], np.nan)
+    return np.array([log_likelihood(values, model) if model else unknown for model in models])
 
 
 def _trend(scores: FloatArray, edges: IntArray, least: int) -> FloatArray:
@@ -136,7 +137,7 @@ def _trend(scores: FloatArray, edges: IntArray, least: int) -> FloatArray:
     if len(filled) < least:
         return np.full(len(scores), np.nan)
     first, last = edges[filled].T
-    sums = np.cumsum(np.pad(scores, ((0, 0), (1, 0))), axis=1)
+    sums = np.hstack([np.zeros((len(scores), 1)), scores.cumsum(axis=1)])
     means = (sums[:, last] - sums[:, first]) / (last - first)
     time, spread = (filled - filled.mean()) / filled.std(), means.std(axis=1)
     covariance = (means - means.mean(axis=1, keepdims=True)) @ time / len(time)

@@ -42,6 +42,18 @@ def test_one_transform_gives_every_shift_of_the_whole(count):
         assert (r[cut, 0], lag[cut, 0]) == pytest.approx((max(every), np.argmax(every) - 4))
 
 
+def test_pairs_are_the_same_however_few_spectra_are_held(monkeypatch):
+    rng = np.random.default_rng(1)
+    values = with_gaps(rng, independent(rng, 100, 5, 2), 0.1, 10).T
+    values[:, -4:] = np.nan
+    starts = rng.integers(200, size=(6, 5))
+    expected = lagged_in_cuts(values, starts, 200, reach=4, least=3)[0]
+    at_once = lagged_round_circle(values, starts, reach=4, least=3)
+    assert at_once[0] == pytest.approx(expected, abs=0.05)  # a cut has ends, and a circle none
+    monkeypatch.setattr("teamsignals.measure.lagged._HELD_BYTES", 3 * 24 * 400)
+    np.testing.assert_array_equal(lagged_round_circle(values, starts, reach=4, least=3), at_once)
+
+
 def test_chance_z_and_p_agree_with_shifting_the_whole_meeting_for_each_surrogate():
     rng = np.random.default_rng(2)
     values = following(rng, 360, [0, 0], 0.15, 2)

@@ -15,16 +15,17 @@ _LEAST_POWER = 1e-8  # of an axis's variance: under any sensor's noise, and its 
 
 
 def badge_channels(axes: FloatArray) -> dict[str, FloatArray]:
-    """Rectified axes, magnitude and signed axes, from x, y and z of shape (person, 3, time)."""
+    """Rectified axes, magnitude and signed axes of one person's x, y and z, shape (3, time)."""
     # An axis that never changes adds nothing to the magnitude, and does not make it unknown.
-    scores = np.where(np.isnan(axes), np.nan, np.nan_to_num(standardised(axes)))
-    signed = {name: scores[:, axis] for axis, name in enumerate(SIGNED_AXES)}
+    scores = standardised(axes)
+    scores[np.isnan(scores) & ~np.isnan(axes)] = 0
+    signed = dict(zip(SIGNED_AXES, scores, strict=True))
     rectified = {f"abs_{name}": np.abs(values) for name, values in signed.items()}
-    return {**rectified, "magnitude": np.sqrt((scores**2).sum(axis=1)), **signed}
+    return {**rectified, "magnitude": np.sqrt((scores**2).sum(axis=0)), **signed}
 
 
 def window_spectra(values: FloatArray, rate: float, timeline: Timeline) -> dict[str, FloatArray]:
-    """`mean`, `variance` and `band1` to `band6`, each of shape (person, window).
+    """`mean`, `variance` and `band1` to `band6`, of one person's channel, in each window.
 
     A band is the logarithm of its power. It needs an unbroken stretch of samples, since the edges
     of a gap would put power into every band.
@@ -40,8 +41,7 @@ def window_spectra(values: FloatArray, rate: float, timeline: Timeline) -> dict[
         piece = min(length, _POINTS)
         count = int(np.ceil((length - piece) / (piece / 2))) + 1  # overlapping by half or more
         starts = edges[:, :1] + np.linspace(0, length - piece, count).round().astype(int)
-        for person, own in enumerate(values):
-            bands[person] = mean(_band_powers(sliding_window_view(own, piece)[starts]), axis=1)
+        bands = mean(_band_powers(sliding_window_view(values, piece)[starts]), axis=1)
     bands = np.where(np.isnan(means[..., None]), np.nan, np.log(np.maximum(bands, _LEAST_POWER)))
     numbered = {f"band{i + 1}": bands[..., i] for i in range(len(_BAND_STARTS))}
     return {"mean": means, "variance": variance, **numbered}

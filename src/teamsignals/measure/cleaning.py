@@ -24,7 +24,7 @@ def without_bursts(
     `values` has shape (person, channel, time). A person is as extreme as their furthest channel.
     """
     bursts = _shared_bursts(values, rate, cleaning)
-    cleaned = values.copy()
+    cleaned = values.copy() if len(bursts) else values
     for first, last in bursts:
         cleaned[..., first:last] = np.nan
     return cleaned, bursts[:, 0] / rate
@@ -41,23 +41,24 @@ def smoothed(values: FloatArray, rate: float, seconds: float) -> FloatArray:
 def _shared_bursts(values: FloatArray, rate: float, cleaning: Cleaning) -> IntArray:
     if not cleaning.remove_bursts or len(values) < 2 or not values.size:
         return np.empty((0, 2), int)
-    height = _heights(values, values)
+    height = np.array([_heights(own, own) for own in values])
     place = int((1 - _SUSPECT) * values.shape[-1])
     top = np.partition(np.nan_to_num(height), place, axis=1)[:, place, None]
     suspect = _in_everyone(height - top) >= 0
-    shared = _in_everyone(_heights(values, np.where(suspect, np.nan, values)))
+    height = np.array([_heights(own, np.where(suspect, np.nan, own)) for own in values])
+    shared = _in_everyone(height)
     raised = runs(shared > _FOOT * cleaning.burst_sd)
     brief = raised[np.diff(raised)[:, 0] < cleaning.burst_seconds * rate - 1e-6]
     return brief[[shared[a:b].max() > cleaning.burst_sd for a, b in brief]]
 
 
 def _heights(values: FloatArray, usual: FloatArray) -> FloatArray:
-    """Distances from the mean of `usual` in its SDs, shape (person, time)."""
+    """One person's distance at each tick from the mean of `usual`, in its SDs."""
     centre, sd = mean_and_sd(usual)
     with np.errstate(divide="ignore", invalid="ignore"):  # any change from stillness is extreme
         heights = np.abs(values - centre[..., None]) / sd[..., None]
-    seen = ~np.isnan(values).all(axis=1)
-    return np.where(seen, np.fmax.reduce(heights, axis=1, initial=0.0), np.nan)
+    seen = ~np.isnan(values).all(axis=0)
+    return np.where(seen, np.fmax.reduce(heights, initial=0.0), np.nan)
 
 
 def _in_everyone(heights: FloatArray) -> FloatArray:

@@ -4,32 +4,41 @@ Values have shape (person, time), NaN where unknown. Pairs come in the order of
 `numpy.triu_indices`, and a lag is positive where the second of a pair follows.
 """
 
+from collections.abc import Iterator
+
 import numba
 import numpy as np
-import pandas as pd
+from numpy.typing import NDArray
 from scipy import fft
 
 from teamsignals.core.signal import FloatArray, IntArray
-from teamsignals.measure.moments import pearson, ratio
+from teamsignals.measure.moments import pearson
 
 _PRECISION = 1e-5  # of sums in single precision, relative
 _OPENINGS = 12  # the fewest that fit into a recording, so that most of it is shifted
 _TRANSFORM_NOISE = 1e-9  # a sum of squares under this is zero but for the FFT's rounding
+_HELD_BYTES = 80_000_000  # of spectra at once: all of an hour's, but two people's of ten hours
+# The power of each person's values in the six sums. Two sums at a time stay in the CPU's cache.
+_FIRST, _SECOND = np.array([[0, 1], [0, 2], [0, 1]]), np.array([[0, 0], [1, 0], [2, 1]])
 
 
 def detrended_ranks(values: FloatArray, half_width: int) -> FloatArray:
     """Ranks as shares, less their mean over the `half_width` ticks on either side."""
-    ranks = pd.DataFrame(values.T).rank().to_numpy().T
-    seen = ~np.isnan(ranks)
     width = 2 * half_width + 1
 
     def moving_sum(terms: FloatArray) -> FloatArray:
         # Ranks are multiples of a half, so these sums are exact and stillness stays zero.
-        total = np.cumsum(np.pad(terms, ((0, 0), (half_width + 1, half_width))), axis=1)
-        return total[:, width:] - total[:, :-width]
+        total = np.concatenate([np.zeros(half_width + 1), terms, np.zeros(half_width)]).cumsum()
+        return np.asarray(total[width:] - total[:-width])
 
-    trend = ratio(moving_sum(np.nan_to_num(ranks)), moving_sum(seen.astype(float)))
-    return np.ascontiguousarray(ratio(ranks - trend, seen.sum(axis=1, keepdims=True)))
+    detrended = np.full(values.shape, np.nan)
+    for own, found in zip(values, detrended, strict=True):
+        seen, ranks = ~np.isnan(own), np.zeros(len(own))
+        _, places, ties = np.unique(own[seen], return_inverse=True, return_counts=True)
+        ranks[seen] = (ties.cumsum() - (ties - 1) / 2)[places]
+        trend = moving_sum(ranks)[seen] / moving_sum(seen.astype(float))[seen]
+        found[seen] = (ranks[seen] - trend) / len(places)
+    return detrended
 
 
 def lagged_in_cuts(
@@ -69,20 +78,40 @@ def lagged_round_circle(
     starts, values = starts * (values.shape[1] - opening) // values.shape[1], values[:, opening:]
     people, length = values.shape
     size = fft.next_fast_len(2 * length, real=True)
-    filled = np.nan_to_num(values)
-    spectra = [
-        fft.rfft([np.isfinite(own), known, known**2], size)
-        for own, known in zip(values, filled, strict=True)
-    ]
-    peaks = []
-    for pair, (a, b) in enumerate(zip(*np.triu_indices(people, 1), strict=True)):
+    shape = len(starts), people * (people - 1) // 2
+    r, lags = np.empty(shape), np.empty(shape, int)
+    sums = np.empty((3, 2, len(starts), 2 * reach + 1))
+    for a, b, first, second in _spectra_by_pair(values, size):
+        pair = a * (2 * people - a - 1) // 2 + b - a - 1
         apart = (starts[:, b, None] - starts[:, a, None] + np.arange(-reach, reach + 1)) % length
-        products = spectra[a].conj()[[0, 1, 0, 2, 0, 1]] * spectra[b][[0, 0, 1, 0, 2, 1]]
-        linear = fft.irfft(products, size, overwrite_x=True)
-        sums = (linear[:, :length] + linear[:, -length:]).take(apart, axis=1) + fixed[:, :, pair]
-        sums[3:5][sums[3:5] < _TRANSFORM_NOISE] = 0
-        peaks.append(_peak(pearson(sums, least=least, precision=_PRECISION)))
-    return np.column_stack([r for r, _ in peaks]), np.column_stack([lag for _, lag in peaks])
+        for two, i, j in zip(sums, _FIRST, _SECOND, strict=True):
+            products = first[i]
+            products *= second[j]
+            linear = fft.irfft(products, size, overwrite_x=True)
+            two[:] = (linear[:, :length] + linear[:, -length:]).take(apart, axis=1)
+        six = sums.reshape(6, *apart.shape) + fixed[:, :, pair]
+        six[3:5][six[3:5] < _TRANSFORM_NOISE] = 0
+        r[:, pair], lags[:, pair] = _peak(pearson(six, least=least, precision=_PRECISION))
+    return r, lags
+
+
+def _spectra_by_pair(
+    values: FloatArray, size: int
+) -> Iterator[tuple[int, int, NDArray[np.complex128], NDArray[np.complex128]]]:
+    """Each pair, and the spectra of its values' powers 0 to 2. The first person's are conjugate."""
+
+    def spectra(person: int) -> NDArray[np.complex128]:
+        seen = np.isfinite(values[person])
+        known = np.where(seen, values[person], 0.0)
+        return np.asarray(fft.rfft([seen, known, known**2], size), np.complex128)
+
+    most = max(_HELD_BYTES // (24 * size), 1)
+    for start in range(1, len(values), most):
+        held = {b: spectra(b) for b in range(start, min(start + most, len(values)))}
+        for a in range(max(held)):
+            first = (held[a] if a in held else spectra(a)).conj()
+            yield from ((a, b, first, held[b]) for b in held if b > a)
+        del held, first
 
 
 def _peak(r: FloatArray) -> tuple[FloatArray, IntArray]:

@@ -48,7 +48,7 @@ def against_strangers(
     """The study's row for each measure, then each meeting's. `teams` names each meeting's team."""
     rows: list[dict[str, object]] = []
     names = sorted(traces)  # so that their order in the study changes no draw
-    people = [_Members(traces[name], settings) for name in names]
+    people = [_Members(traces[name], settings) for name in names if len(names) >= FEWEST_MEETINGS]
     usable = [i for i, own in enumerate(people) if len(own.values)]
     for i in usable if len(usable) >= FEWEST_MEETINGS else ():
         rng = np.random.default_rng([settings.chance.seed, i])

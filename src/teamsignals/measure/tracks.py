@@ -39,7 +39,8 @@ class Track:
         Everyone's repeats change at the same ticks and their surrogates' do not, which would pass
         for synchrony.
         """
-        return np.where(self.slower_than(seconds)[:, None], np.nan, self.values)
+        slow = self.slower_than(seconds)
+        return np.where(slow[:, None], np.nan, self.values) if slow.any() else self.values
 
     def figures(self, *, written: bool = True) -> Figures:
         """Figures of this track, with none in them yet."""

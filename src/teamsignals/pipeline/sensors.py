@@ -5,6 +5,7 @@ from dataclasses import replace
 from math import ceil, inf
 
 import numpy as np
+import pyarrow
 
 from teamsignals.core.errors import Note, listing
 from teamsignals.core.evidence import Evidence
@@ -60,6 +61,7 @@ def gather(meeting: Meeting, job: Job) -> Evidence:
                 part = _on_grid(part, ACCELERATION_RATE)
             if len(part.holds):
                 parts[name].append(part)
+    pyarrow.default_memory_pool().release_unused()  # or it keeps the room that the text took
     for name, own in parts.items():
         evidence.signals[name] = _signal(meeting, name, own, units[name])
     everything = [part for own in parts.values() for part in own]

@@ -1,5 +1,6 @@
 """The figures of a meeting's signals and events."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import combinations, compress
@@ -98,8 +99,10 @@ def _clean_tracks(name: str, signal: Signal, timeline: Timeline, settings: Setti
     """A track for each channel. A badge gives one, and the figures of its other channels."""
     rate, people = signal.attrs["rate"], sorted(people_of(signal))
     wide = signal if "channel" in signal.dims else signal.expand_dims(channel=[""])
-    values = wide.sel(person=people).transpose("person", "channel", "time").to_numpy()
-    values, bursts = without_bursts(timeline.fit(values, rate), rate, settings.cleaning)
+    values = timeline.fit(
+        wide.sel(person=people).transpose("person", "channel", "time").to_numpy(), rate
+    )
+    values, bursts = without_bursts(values, rate, settings.cleaning)
     modality = signal.attrs["modality"]
     like = Track(
         name,
@@ -112,9 +115,7 @@ def _clean_tracks(name: str, signal: Signal, timeline: Timeline, settings: Setti
         periods=tuple(signal.attrs.get("periods", {}).get(person, 0.0) for person in people),
     )
     if modality == "acceleration" and values.shape[1] == 3:
-        channels = badge_channels(values)
-        track = replace(like, values=channels["magnitude"], channel=SUMMARY_CHANNEL, unit="SD")
-        measured = Measured([track], list(_badge_figures(track, channels, timeline, settings)))
+        measured = _badge(like, values, timeline, settings)
     else:
         labelled = enumerate(wide["channel"].values)
         measured = Measured(
@@ -149,21 +150,27 @@ def _too_slow(track: Track, settings: Settings) -> Iterator[Note]:
             yield Note(signal_title(track.signal), text)
 
 
-def _badge_figures(
-    track: Track, channels: dict[str, FloatArray], timeline: Timeline, settings: Settings
-) -> Iterator[Figures]:
-    written = settings.output.channels
-    coverage = timeline.pair_coverage(~np.isnan(track.values), track.rate)
-    for channel, values in channels.items():
-        if channel in SIGNED_AXES and settings.output.features == "paper":
-            continue
-        for part, windows in window_spectra(values, track.rate, timeline).items():
-            figures = replace(track, channel=f"{channel}_{part}").figures(written=written)
-            if figures.channel != SUMMARY_CHANNEL:
-                figures.pair, figures.team = windowed_figures(
-                    windows, coverage, timeline, settings, tested=written
-                )
-                yield figures
+def _badge(like: Track, axes: FloatArray, timeline: Timeline, settings: Settings) -> Measured:
+    """The magnitude as a track, and the figures of the other channels."""
+    magnitudes, windows = np.empty_like(like.values), defaultdict(list)
+    for person, own in enumerate(axes):  # one at a time, as all channels of ten hours fill 320 MB
+        channels = badge_channels(own)
+        magnitudes[person] = channels["magnitude"]
+        for channel, values in channels.items():
+            if channel not in SIGNED_AXES or settings.output.features != "paper":
+                for part, found in window_spectra(values, like.rate, timeline).items():
+                    windows[f"{channel}_{part}"].append(found)
+    track = replace(like, values=magnitudes, channel=SUMMARY_CHANNEL, unit="SD")
+    measured, written = Measured([track]), settings.output.channels
+    coverage = timeline.pair_coverage(~np.isnan(magnitudes), track.rate)
+    del windows[SUMMARY_CHANNEL]
+    for channel, rows in windows.items():
+        figures = replace(track, channel=channel).figures(written=written)
+        figures.pair, figures.team = windowed_figures(
+            np.array(rows), coverage, timeline, settings, tested=written
+        )
+        measured.figures.append(figures)
+    return measured
 
 
 def _activity_track(name: str, events: Intervals, timeline: Timeline) -> Track:

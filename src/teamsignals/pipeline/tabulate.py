@@ -21,11 +21,18 @@ from teamsignals.pipeline.heat_maps import heat_maps
 from teamsignals.pipeline.job import Job
 from teamsignals.pipeline.pseudo_teams import traces
 from teamsignals.pipeline.sample_figures import sample_figures
-from teamsignals.pipeline.signal_figures import cross_modal_figures, measure_signal, named_signals
+from teamsignals.pipeline.signal_figures import (
+    Measured,
+    cross_modal_figures,
+    measure_signal,
+    named_signals,
+)
 from teamsignals.pipeline.turn_figures import turn_figures
 from teamsignals.pipeline.unmeasured import unmeasured
 
 _CURVE_POINTS = 400  # for each person: about two pixels a point in a report
+# Values in all signals, about three hours of eight people. Measuring one takes ten times its size.
+_MOST_SIDE_BY_SIDE = 2**23
 
 
 def tabulate(meeting: Meeting, evidence: Evidence, job: Job) -> MeetingResult:
@@ -33,9 +40,11 @@ def tabulate(meeting: Meeting, evidence: Evidence, job: Job) -> MeetingResult:
     settings = job.settings
     timeline = Timeline(evidence.start, evidence.end, settings.time)
     named = named_signals(evidence)
+    values = sum(signal.size for signal in evidence.signals.values())
     with ThreadPoolExecutor(job.threads) as pool:
         measure = partial(measure_signal, timeline=timeline, settings=settings)
-        signals = list(pool.map(measure, named, named.values()))
+        each = pool.map if values <= _MOST_SIDE_BY_SIDE and job.threads > 1 else map
+        signals: list[Measured] = list(each(measure, named, named.values()))
     tracks = [track for measured in signals for track in measured.tracks]
     found = turn_figures(evidence, timeline, settings)
     found += [figures for measured in signals for figures in measured.figures]

@@ -4,7 +4,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --disable-pip-version-check -c constraints.txt
 
-.PHONY: demo test lint
+.PHONY: demo test lint benchmark
 
 demo: .venv/core
 	$(BIN)/teamsignals demo
@@ -18,6 +18,9 @@ lint: .venv/dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+benchmark: .venv/dev
+	$(BIN)/python benchmarks/speed.py
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit("teamsignals needs Python 3.11 or later." if sys.version_info < (3, 11) else 0)'

@@ -7,7 +7,6 @@ simulated from them by tests/second_recorder.py.
 """
 
 import sys
-import time
 from itertools import combinations, permutations
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -36,13 +35,12 @@ ROOMS = {
 
 
 def found(folder, first, second):
-    """The second row's clock, or None if it is refused, and the CPU seconds that it took."""
-    job, began = Job(Settings(), Cache(folder / "cache")), time.process_time()
+    """The second row's clock, or None if it is refused."""
+    job = Job(Settings(), Cache(folder / "cache"))
     try:
-        clock = resolve(Meeting("m", "t", (first, second)), job)[0].sources[1].clock
+        return resolve(Meeting("m", "t", (first, second)), job)[0].sources[1].clock
     except InputError:
-        clock = None
-    return clock, time.process_time() - began
+        return None
 
 
 def planted(rng, seconds):
@@ -56,19 +54,19 @@ def report(name, trials):
     """Errors are the larger of those at the two ends of what the recordings share."""
     errors = [
         max(abs(clock.to_meeting(true.to_source(t)) - t) for t in (max(true.offset, 0), seconds))
-        for true, seconds, clock, _ in trials
+        for true, seconds, clock in trials
         if clock
     ]
-    drifts = sum(bool(clock and clock.drift) for *_, clock, _ in trials)
+    drifts = sum(bool(clock and clock.drift) for *_, clock in trials)
     median, worst = 1000 * np.quantile(errors or [np.nan], [0.5, 1])
     print(
         f"{name}: {len(errors)} of {len(trials)} aligned, drift claimed in {drifts}; error median "
-        f"{median:.1f} ms, worst {worst:.1f} ms; {np.mean([t[-1] for t in trials]):.2f} CPU s each"
+        f"{median:.1f} ms, worst {worst:.1f} ms"
     )
 
 
 def refusals(name, clocks):
-    print(f"{name}: {sum(clock is None for clock, _ in clocks)} of {len(clocks)} refused")
+    print(f"{name}: {sum(clock is None for clock in clocks)} of {len(clocks)} refused")
 
 
 def babble(rng, speech, seconds):
@@ -102,7 +100,7 @@ def sound(data, folder, rng):
                 true, length = planted(rng, seconds)
                 own = on_clock(whole, RATE, Clock(true.offset + 600, true.drift), length)
                 write_sound(b.path, from_afar(rng, own, **acoustics))
-                trials.append((true, seconds, *found(folder, a, b)))
+                trials.append((true, seconds, found(folder, a, b)))
             report(f"sound, {name} ({seconds:.0f} s), {room}", trials)
     strangers = []
     for seconds in (120, 300, 600, 1800):
@@ -128,7 +126,7 @@ def badges(data, folder, rng):
             values = np.loadtxt(path)[:, 0]
             true, length = planted(rng, seconds := len(values) / MEA_RATE)
             badge(rng, values, true, length, unseen=unseen).to_parquet(worn.path)
-            trials.append((true, seconds, *found(folder, motion(path), worn)))
+            trials.append((true, seconds, found(folder, motion(path), worn)))
             strangers.append(found(folder, motion(stranger), worn))
         report(f"badge, unseen movement {unseen} times the seen", trials)
         refusals("badge of a stranger", strangers)
@@ -138,7 +136,7 @@ def badges(data, folder, rng):
     for _ in range(10):
         true, length = planted(rng, 3600)
         badge(rng, hour, true, length).to_parquet(worn.path)
-        trials.append((true, 3600, *found(folder, motion(folder / "hour.txt"), worn)))
+        trials.append((true, 3600, found(folder, motion(folder / "hour.txt"), worn)))
     report("badge, an hour", trials)
     pairs = ((motion(x), motion(y, 2, rule=AUTO)) for x, y in combinations(files, 2))
     refusals("real motion of strangers", [found(folder, *two) for two in pairs])

@@ -5,15 +5,15 @@ empty cache.
 """
 
 import os
-import subprocess
 import sys
-import time
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
+from commands import DATA
+from detected_turns import FAULTS, detected
 from sklearn.metrics import roc_auc_score
 
 import teamsignals
@@ -33,8 +33,6 @@ from teamsignals.pipeline.meeting import gather
 from teamsignals.pipeline.windows import features_by_window
 from teamsignals.pipeline.workers import Workers
 
-ROOT = Path(__file__).parents[1]
-DATA = Path(os.environ.get("TEAMSIGNALS_TEST_DATA", ROOT.parent / "shared" / "data"))
 STUDIES = 20
 SHOWN = ["auc", "auc_pooled", "auc_within", "permutation_p", "auc_gain", "mae", "spearman"]
 
@@ -59,12 +57,8 @@ def show(metrics):
 
 
 def ami(scratch):
-    began, out = time.perf_counter(), scratch / "ami"
-    command = [sys.executable, "-m", "teamsignals", "cohesion", "evaluate", DATA / "ami"]
-    subprocess.run([*command, "--out", out], check=True, capture_output=True)
-    cpu = os.times().children_user + os.times().children_system
-    print(f"From a cold cache: {time.perf_counter() - began:.0f} s, {cpu:.0f} s of CPU")
-    show(teamsignals.open_results(out).table("metrics"))
+    out = scratch / "ami"
+    show(teamsignals.evaluate_cohesion(DATA / "ami", out=out).table("metrics"))
 
     study = read_study(DATA / "ami")
     codes = builtin_fit.without_backchannels(study.settings.cohesion.codes)
@@ -79,9 +73,6 @@ def ami(scratch):
 
 
 def built_in(scratch):
-    sys.path.append(str(ROOT / "tests"))
-    from detected_turns import FAULTS, detected
-
     def turns_of(study):
         job = Job(study.settings, Cache(cache_folder()))
         for meeting in study.meetings:

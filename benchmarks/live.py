@@ -27,8 +27,8 @@ import av
 import numpy as np
 import pandas as pd
 import psutil
-from commands import DATA
-from video import WORK, recording
+from clips import recording
+from commands import DATA, WORK
 
 from teamsignals.formats.sound import RATE, read_sound
 

@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
-from video import DATA
+from commands import DATA
 from video_files import read_pictures, write_video
 
 from teamsignals.core.intervals import covered

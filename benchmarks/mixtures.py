@@ -1,6 +1,5 @@
 """The measures on distributions, on simulated voices: python benchmarks/mixtures.py"""
 
-import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -20,27 +19,25 @@ STEADY = {"teams": 1, "meetings": 1, "kinds": ("audio",), "team_spread": 0, "seg
 
 
 def measured(design):
-    """The measures from a simulated meeting's microphones, and their CPU time."""
+    """The measures from a simulated meeting's microphones."""
     with TemporaryDirectory() as scratch:
         simulate_study(Path(scratch, "study"), design)
         study = read_study(Path(scratch, "study"))
         job = Job(study.settings, Cache(Path(scratch, "cache")))
         prosody = sound.gather(study.meetings[0], job, None).samples["prosody"]
     segments = Timeline(0, 60 * design.minutes, Time()).segments
-    before = time.process_time()
     series = list(standardised_prosody(prosody).people.values())
-    found = mixture_measures(series, prosody.rate, segments, study.settings)
-    return found, time.process_time() - before
+    return mixture_measures(series, prosody.rate, segments, study.settings)
 
 
 if __name__ == "__main__":
     for seed, coupling in enumerate((0, 0.5, 1)):
-        found, _ = measured(Design(people=2, minutes=40, coupling=coupling, seed=seed, **STEADY))
+        found = measured(Design(people=2, minutes=40, coupling=coupling, seed=seed, **STEADY))
         for name, values in found.items():
             known = values[:, 0, 1][np.isfinite(values[:, 0, 1])]
             error = known.std(ddof=1) / np.sqrt(len(known))
             print(f"coupling {coupling}, {name}: {known.mean():.2f} ± {error:.2f} ({len(known)})")
-    found, seconds = measured(Design(people=8, minutes=60, **STEADY))
-    print(f"an hour of eight speakers: {seconds:.1f} CPU s")
+    found = measured(Design(people=8, minutes=60, **STEADY))
+    print("an hour of eight speakers:")
     for name, values in found.items():
         print(f"{name} is known for {np.isfinite(values).mean() * 8 / 7:.0%} of pairs and segments")

@@ -4,8 +4,6 @@ python benchmarks/performance.py [--seed N] [--shifted] [--generator gestures] [
 """
 
 import argparse
-import resource
-import time
 import tomllib
 
 import numpy as np
@@ -113,10 +111,6 @@ if __name__ == "__main__":
     given = parser.parse_args()
     generator = {"simulator": simulator, "gestures": gestures}[given.generator]
     meetings, labels = study(generator, given.seed, given.shifted)
-    settings, began = Network(**tomllib.loads("\n".join(given.set))), time.process_time()
+    settings = Network(**tomllib.loads("\n".join(given.set)))
     network, mean = evaluate(meetings, labels, settings, given.seed, given.folds)
-    print(
-        f"MAE {network:.4f}, the mean's {mean:.4f}, ratio {network / mean:.2f}; "
-        f"{(time.process_time() - began) / 60:.1f} CPU minutes, "
-        f"{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.1f} GB at most"
-    )
+    print(f"MAE {network:.4f}, the mean's {mean:.4f}, ratio {network / mean:.2f}")

@@ -1,15 +1,14 @@
-"""Speed of the report and validity of its intervals: python benchmarks/report.py [PART ...]
+"""Validity of the report's intervals: python benchmarks/report.py [PART ...]
 
-The parts are change (simulated teams) and ami (real data, in TEAMSIGNALS_TEST_DATA). Times are
-CPU seconds.
+The parts are change (simulated teams) and ami (real data, in TEAMSIGNALS_TEST_DATA).
 """
 
-import os
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
+from commands import DATA
+from planted_meetings import from_segments, wandering
 from scipy.special import stdtrit
 
 from teamsignals.formats.study_reader import read_study
@@ -18,14 +17,6 @@ from teamsignals.pipeline.job import Job
 from teamsignals.pipeline.meeting import gather
 from teamsignals.pipeline.tabulate import tabulate
 from teamsignals.pipeline.trends import trends
-from teamsignals.report.pages import report_files
-
-ROOT = Path(__file__).parents[1]
-sys.path.append(str(ROOT / "tests"))
-
-from planted_meetings import from_segments, wandering  # noqa: E402
-
-DATA = Path(os.environ.get("TEAMSIGNALS_TEST_DATA", ROOT.parent / "shared" / "data"))
 
 
 def simulated(rng, teams, meetings, segments, persistence, noise, step=0.0):
@@ -66,16 +57,11 @@ def change(pages=300):
 
 
 def ami():
-    """Every page of AMI, and its meetings' errors beside the spread within its teams."""
+    """AMI's meetings' errors beside the spread within its teams."""
     study = read_study(DATA / "ami")
     job = Job(study.settings, Cache(Path()))
     results = [tabulate(*gather(meeting, job), job) for meeting in study.meetings]
-    start = time.process_time()
     table = trends(results)
-    middle = time.process_time()
-    files = dict(report_files(study.name, results, {}, table, study.settings))
-    print(f"trends {middle - start:.1f} s; {len(files)} files {time.process_time() - middle:.1f} s")
-    print(f"{sum(map(len, files.values())) / 1e6:.1f} MB")
     print(f"{table.team[table.verdict.isin(['higher', 'lower'])].nunique()} teams changed clearly")
     for measure, own in table[table.estimate == "meeting"].groupby("measure"):
         reach = np.maximum(own.high - own.value, own.value - own.low)  # one end may be cut

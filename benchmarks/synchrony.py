@@ -1,17 +1,16 @@
-"""Speed and validity of the further measures: python benchmarks/synchrony.py [PART ...]
+"""Validity of the further measures: python benchmarks/synchrony.py [PART ...]
 
-Parts: speed, costs, memory, chance, shuffles and power (simulated signals), and desert,
-shifts, variants and pseudo (real data, in TEAMSIGNALS_TEST_DATA). Times are CPU seconds.
+Parts: chance, shuffles and power (simulated signals), and desert, shifts, variants and pseudo
+(real data, in TEAMSIGNALS_TEST_DATA).
 """
 
-import subprocess
 import sys
 from collections import defaultdict
 from typing import get_args
 
 import numpy as np
 import pandas as pd
-from measures import cpu, desert_pairs, following, independent, side_by_side, with_gaps
+from measures import desert_pairs, following, independent, side_by_side, with_gaps
 from scipy import fft
 from sklearn.metrics import roc_auc_score
 from threadpoolctl import threadpool_limits
@@ -38,81 +37,6 @@ VARIANTS = {
     "detrend = 30": (375, 0, 0),
     "detrend = 20, no lag under 0.12 s": (250, 3, 0),
 }
-
-
-def best(call, *arguments, **options):
-    """The least of up to five runs, which take about a second in all."""
-    times = [cpu(call, *arguments, **options)]
-    return min(times + [cpu(call, *arguments, **options) for _ in range(min(int(1 / times[0]), 4))])
-
-
-def one_call_a_lag(values, width=750, reach=125, step=250):
-    a, b = values.T
-    for start in range(0, len(a) - width - reach + 1, step):
-        for lag in range(-reach, reach + 1):
-            np.corrcoef(a[start + max(-lag, 0) :][:width], b[start + max(lag, 0) :][:width])
-
-
-def speed():
-    """Twelve minutes at 25 Hz (recurrence: two), beside multiSyncPy on the same arrays."""
-    from multiSyncPy import synchrony_metrics as peer
-    from scipy.signal import hilbert
-
-    rng, ratios = np.random.default_rng(0), {}
-    for people in (2, 4, 8):
-        x = independent(rng, 720, people, 25)
-        rows, short, radius = x.T.copy(), x[:3000], 0.75 * np.sqrt(people)
-        angles = np.angle(hilbert(rows - rows.mean(axis=1, keepdims=True)))
-        cases = {
-            "recurrence": (
-                (lambda v, r: peer.rqa_metrics(peer.recurrence_matrix(v, r)), short.T, radius),
-                (lambda v, r: measure.group_recurrence(v, radius=r), short, radius),
-            ),
-            "coherence": ((peer.coherence_team, rows), (measure.team_coherence, x)),
-            "summed_csd": ((peer.sum_normalized_csd, rows), (measure.summed_csd, x)),
-            "rho": (
-                (peer.rho, angles),
-                (lambda a: measure.cluster_phase(a, angles=True), angles.T),
-            ),
-            "entropy": ((peer.symbolic_entropy, rows), (measure.symbolic_entropy, x)),
-            "drivers": ((peer.get_driver_scores, rows), (measure.driver_scores, x)),
-        }
-        for name, (stock, ours) in cases.items():
-            cpu(*ours)
-            theirs, own = best(*stock), best(*ours)
-            ratios[name, people] = f"{1000 * own:.1f} ms, {theirs / own:.1f}x"
-    print(pd.Series(ratios).unstack().to_string())
-    pair = independent(rng, 720, 2, 25)
-    measure.windowed_correlation(pair, rate=25)
-    own, theirs = best(measure.windowed_correlation, pair, rate=25), best(one_call_a_lag, pair)
-    print(
-        f"windowed correlation: {1000 * own:.1f} ms; a call for each lag {theirs / own:.0f}x that"
-    )
-    hour = independent(rng, 3600, 8, 25)
-    for name, values in (("whole", hour), ("20% missing", with_gaps(rng, hour))):
-        seconds = cpu(measure.coordination, values, rate=25)
-        print(f"default measures, 999 surrogates, an hour of eight, {name}: {seconds:.1f} s")
-
-
-def costs():
-    """Seconds that each choice adds for 12 minutes of four people at 15 Hz, with 999 surrogates."""
-    values = independent(np.random.default_rng(0), 720, 4)
-    default = best(measure.coordination, values, rate=15)
-    for choice in CHOICES[:-1]:
-        seconds = cpu(measure.coordination, values, rate=15, measures=[choice]) - default
-        print(f"{choice}: {seconds:.1f}")
-
-
-def memory():
-    """The peak of a whole process that measures recurrence for an hour of eight people at 25 Hz."""
-    script = (
-        "import resource, time, numpy as np; from teamsignals import measure;"
-        "x = np.random.default_rng(0).normal(size=(90_000, 8)).cumsum(0);"
-        "measure.group_recurrence(x, radius=2);"
-        "peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024;"
-        "print(f'{peak:.0f} MB, {time.process_time():.0f} s')"
-    )
-    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def with_p(values, rate, settings, other=None):
@@ -279,10 +203,9 @@ def pseudo(studies=12):
 
 
 if __name__ == "__main__":
-    parts = (speed, costs, memory, chance, shuffles, power, desert, shifts, variants, pseudo)
+    parts = (chance, shuffles, power, desert, shifts, variants, pseudo)
     parts = {part.__name__: part for part in parts}
     with threadpool_limits(1):
-        with_p(independent(np.random.default_rng(0), 120, 2, 5), 5, Settings())
         for name in sys.argv[1:] or parts:
             print(f"\n{name}: {parts[name].__doc__}")
             parts[name]()

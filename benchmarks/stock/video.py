@@ -1,13 +1,15 @@
 """The stock way: OpenCV decoding, frame differencing, and MediaPipe Pose on each seat at 15 fps.
 
-Run by video.py in an environment of its own: video_stock.py VIDEO "x y width height"...
+In an environment of its own: video.py VIDEO "x y width height"... It prints its CPU seconds.
 """
 
 import sys
+import time
 
 import cv2
 import mediapipe
 
+start = time.process_time()
 capture = cv2.VideoCapture(sys.argv[1])
 boxes = [tuple(map(int, box.split())) for box in sys.argv[2:]]
 models = [mediapipe.solutions.pose.Pose(model_complexity=1) for _ in boxes]
@@ -26,3 +28,4 @@ while capture.grab():
         results.append((changed[seat].mean(), pose.pose_landmarks is not None))
     before = grey
 print(f"stock found a skeleton in {sum(found for _, found in results)} of {len(results)} crops")
+print(time.process_time() - start)

@@ -1,0 +1,115 @@
+"""Every command on whole studies, through both interfaces. No stock tool does these jobs."""
+
+import shutil
+
+from commands import DATA, TEAMSIGNALS, run
+from timed.bench import cpu, empty_cache
+from timed.rows import Row, duration, spent
+from timed.worn_week import worn_week
+
+import teamsignals
+
+# A tenth of the default training, whose epochs the part `network` times.
+BRIEF_TRAINING = "[performance.network]\nepochs = 5\n"
+
+
+def both(bench, case, words, function, source, model=None):
+    """The command with nothing cached and then again, and the function with nothing cached."""
+    out, options = bench.folder(), {"model": model} if model else {}
+    command = (
+        TEAMSIGNALS,
+        *words.split(),
+        source,
+        *(("--model", model) if model else ()),
+        "--out",
+        out,
+    )
+    with empty_cache():
+        cold, again = run(*command), run(*command)
+    yield Row(f"`{words}`, {case}", spent(cold))
+    python = duration(bench.call(function, source, **options))
+    yield Row("the same: Python; the command again", f"{python}; {duration(again.wall)} wall")
+    return out
+
+
+def learning(bench, case, study, meeting):
+    for noun in "cohesion", "performance":
+        steps = {
+            verb: getattr(teamsignals, f"{verb}_{noun}", None)
+            for verb in ("evaluate", "train", "predict", "explain")
+        }
+        yield from both(bench, case, f"{noun} evaluate", steps.pop("evaluate"), study)
+        model = yield from both(bench, case, f"{noun} train", steps.pop("train"), study)
+        for verb, function in steps.items():
+            if function:
+                yield from both(bench, "one meeting", f"{noun} {verb}", function, meeting, model)
+
+
+def upkeep(bench, study):
+    copies = [
+        shutil.copytree(
+            study,
+            bench.folder() / "copy",
+            ignore=shutil.ignore_patterns(
+                "truth", "recordings.csv", "meetings.csv", "members.csv", "*.toml"
+            ),
+        )
+        for _ in range(2)
+    ]
+    with empty_cache():
+        for words, call in (
+            (("check", study), lambda: teamsignals.check(study)),
+            (("init", copies[0]), lambda: teamsignals.init(copies[1])),
+            (("simulate", bench.folder()), lambda: teamsignals.simulate_study(bench.folder())),
+            (("weights",), teamsignals.fetch_weights),
+        ):
+            yield Row(f"`{words[0]}`", spent(run(TEAMSIGNALS, *words)))
+            yield Row("the same: Python", duration(cpu(call)))
+        teamsignals.analyze(study, out=bench.folder())
+        yield Row(
+            "`forget`, the whole study", spent(run(TEAMSIGNALS, "forget", study, "--all", "--yes"))
+        )
+
+
+def rows(bench):
+    kinds = "motion", "acceleration", "turns", "nods", "codes"
+    meeting = bench.simulated(people=4, minutes=10, kinds=kinds)
+    bench.call(teamsignals.analyze, meeting)
+    study = bench.simulated(teams=12, people=(3, 5), minutes=10, kinds=kinds)
+    with (study / "teamsignals.toml").open("a") as settings:
+        settings.write(BRIEF_TRAINING)
+    case = "12 simulated meetings of 10 min"
+    yield from both(bench, case, "analyze", teamsignals.analyze, study)
+    yield Row(
+        "the same, `--audience team`", spent(bench.command("analyze", study, "--audience", "team"))
+    )
+    yield from learning(bench, case, study, meeting)
+    yield from upkeep(bench, study)
+    unaligned = bench.simulated(
+        people=4, minutes=10, kinds=("audio", "motion", "acceleration"), offsets="auto"
+    )
+    yield from both(
+        bench,
+        "10 min of microphones and badges with `offset = auto`",
+        "analyze",
+        teamsignals.analyze,
+        unaligned,
+    )
+    yield from both(
+        bench,
+        "an hour out of an Axivity's week",
+        "analyze",
+        teamsignals.analyze,
+        worn_week(bench.folder()),
+    )
+    if not bench.small:
+        for name, case in {
+            "gap": "GAP: 28 groups",
+            "desert": "desert: 48 pairs",
+            "ami": "AMI: 139 meetings, 72 h",
+        }.items():
+            yield from both(bench, case, "analyze", teamsignals.analyze, DATA / name)
+        yield from both(
+            bench, "AMI", "cohesion evaluate", teamsignals.evaluate_cohesion, DATA / "ami"
+        )
+        yield Row("`demo`", spent(bench.command("demo")))

@@ -1,0 +1,53 @@
+"""Dense trajectories beside Farnebäck's on the whole frame, without decoding."""
+
+import cv2
+from clips import recording
+from commands import DATA
+from stock.trajectories import trajectories
+from timed.bench import cpu
+from timed.rows import faster
+
+from teamsignals.core.signal import VIDEO_RATE
+from teamsignals.core.study import Box
+from teamsignals.extract.ticks import ticks_of
+from teamsignals.extract.trajectories import TrajectoryExtractor
+from teamsignals.formats.video import open_video, read_frames
+
+FOUR_PEOPLE = [
+    (171, 202, 285, 391),
+    (456, 169, 260, 388),
+    (716, 177, 274, 346),
+    (990, 131, 290, 423),
+]
+CLASSROOM = [
+    (140, 520, 330, 480),
+    (470, 460, 240, 380),
+    (830, 460, 260, 380),
+    (1100, 520, 340, 480),
+]
+STOCK_STEPS = 8  # are timed; its cost does not depend on what the picture shows
+
+
+def ours(video, seats, ticks):
+    extractor = TrajectoryExtractor(video, [Box(*seat) for seat in seats])
+    for tick in ticks:
+        extractor.feed(tick)
+    return extractor.finish()
+
+
+def compared(case, path, seats):
+    video = open_video(path)
+    ticks = [t._replace(frames=t.frames[-1:]) for t in ticks_of(read_frames(video), video, 0)]
+    greys = [tick.frames[-1].grey for tick in ticks]  # motion energy has paid for these
+    whole = [cv2.resize(grey, (video.width, video.height)) for grey in greys[: STOCK_STEPS + 1]]
+    ours(video, seats, ticks[:20])
+    stock = cpu(trajectories, whole) / STOCK_STEPS * len(ticks)
+    case = f"{case}, {len(ticks) / VIDEO_RATE:.0f} s of {video.height}p"
+    return faster(case, cpu(ours, video, seats, ticks), stock, 20)
+
+
+def rows(bench):
+    cv2.setNumThreads(1)
+    yield compared("four-people.mp4", DATA / "video" / "four-people.mp4", FOUR_PEOPLE)
+    if not bench.small:
+        yield compared("four sitting still", recording("quiet", 12), CLASSROOM)

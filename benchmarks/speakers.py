@@ -7,24 +7,17 @@ step and 0.3 s late. A folder to keep holds the calls and the cache for another 
 """
 
 import argparse
-import sys
-import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 from commands import DATA
-
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-
 from sound_files import write_sound
 from staged_talkers import HELD_OUT, TALKERS, TUNING, attribution, gallery, stage, write_call
 
 from teamsignals.core.settings import Settings
-from teamsignals.core.study import Box, Meeting, Source
-from teamsignals.extract.mouths import MouthExtractor
-from teamsignals.extract.ticks import STRETCH, ticks_of
-from teamsignals.formats.video import open_video, read_frames
+from teamsignals.core.study import Meeting, Source
+from teamsignals.formats.video import open_video
 from teamsignals.pipeline.cache import Cache
 from teamsignals.pipeline.job import Job
 from teamsignals.pipeline.meeting import gather
@@ -90,27 +83,6 @@ def accuracy(folder, only):
             show(label, analyzed(folder, label, names, len(names), listening, False, rounds))
 
 
-def cost(folder):
-    talk = stage(DATA, TUNING[:4])
-    call = write_call(folder / "cost.mp4", gallery(talk), talk.sound)
-    tiles = [Box(x, y, 360, 288) for y in (0, 288) for x in (0, 360)]
-    seats = [Box(x, 150, 280, 450) for x in (180, 450, 730, 1000)]
-    for label, path, boxes in (
-        ("a call", call, tiles),
-        ("a lively room", DATA / "video" / "four-people.mp4", seats),
-    ):
-        video, spent = open_video(path), []
-        extractor = MouthExtractor(video, boxes)
-        for tick in ticks_of(read_frames(video), video, 0):
-            _ = tick.frames[-1].grey  # motion energy has paid for it
-            start = time.process_time()
-            extractor.feed(tick)
-            spent.append(time.process_time() - start)
-        # The first tick loads the models, and finds the faces once in a stretch.
-        each = 1000 * np.mean(spent[1:STRETCH]) * 15 / len(boxes)
-        print(f"cost in {label}: {each:.1f} ms of CPU for a second of a seat")
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="")
@@ -118,5 +90,3 @@ if __name__ == "__main__":
     options = parser.parse_args()
     with TemporaryDirectory() as scratch:
         accuracy(options.keep or Path(scratch), options.only)
-        if options.only in "cost":
-            cost(Path(scratch))

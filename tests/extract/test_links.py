@@ -77,8 +77,9 @@ def test_speech_while_the_lips_are_hidden_is_left_to_the_sound():
 def test_with_no_lips_or_no_speech_no_seat_is_named():
     mouths, level, speech = planted()
     unseen = {seat: own * np.nan for seat, own in mouths.items()}
-    assert seat_hints(unseen, level, numbered(speech)).keys() == numbered(speech).keys()
+    assert seat_hints(unseen, level, numbered(speech)) == {}
     assert seat_hints(mouths, level, {UNKNOWN: union([])}) == {}
+    assert seat_hints(mouths, level, numbered([speech[0], speech[0]])) == {}
 
 
 def test_seats_are_matched_to_known_speakers_but_not_to_a_shared_microphone():

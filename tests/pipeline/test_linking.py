@@ -102,6 +102,14 @@ def test_a_voice_follows_its_renamed_seat_unless_the_user_says_otherwise(call, f
     assert np.array_equal(evidence.turns.spans("P4"), found[1].turns.spans("P3"))
 
 
+def test_rows_for_more_voices_than_there_are_do_not_overrule_lips(call, found):
+    rows = [replace(row, select={"voice": str(row.voice + 1)}) for row in found[0].sources[4:]]
+    _, evidence = call.analyzed(*found[0].sources[:4], *rows)
+    for seat in "P1", "P3":
+        assert np.array_equal(evidence.turns.spans(seat), found[1].turns.spans(seat))
+    assert any("voice 5 does not exist" in note.text for note in evidence.notes)
+
+
 def test_once_every_voice_has_a_seat_a_watched_listener_was_silent(call):
     meeting, evidence = call.analyzed(*call.seats, Source("audio", call.video, end=3.5))
     assert voices(meeting) == ["P2"]

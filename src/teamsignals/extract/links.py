@@ -20,9 +20,9 @@ from teamsignals.extract.lip_sync import Lips, read_lips
 _SURE, _LIKELY, _POSSIBLE = 0.75, 0.5, 0.2  # chances that a seat speaks
 _LEAST_CLAIM = 0.5  # s of speech that a link rests on
 _LEAST_TICKS = _LEAST_CLAIM * VIDEO_RATE
-# Standard errors of correlation that a claim on one second of speech needs: from a mouth that is
-# always moving, and from one with this much evidence of moving only now.
-_LIVELY, _CERTAINTY = (1.0, 4.0), (1.6, 0.7)
+# Standard errors of correlation that a claim on one second of speech needs: less, the more
+# evidence there is that the mouth moves only then.
+_LIVELY, _CERTAINTY = (1.0, 4.0, 8.0), (1.6, 0.7, 0.2)
 _FOR_SEARCH = 0.6  # more for each factor e of speech, as a longer search meets more coincidences
 _MOST, _LEAD = 0.6, 2.0  # a match holds this share of the speech, and so many times the next's
 _CUE_SLACK = 0.25  # s at each end of a caption that may be the neighbour's
@@ -40,12 +40,12 @@ def seat_hints(
     length = int(len(level) / FRAME_RATE * VIDEO_RATE)
     voices = {UNKNOWN: union([]), **voices}
     talk = np.array([covered(spans, VIDEO_RATE, length) for spans in voices.values()])
-    if not (mouths and talk.any()):
+    alone = talk & (talk.sum(axis=0) == 1)
+    if not (mouths and alone.any()):
         return {}
     opening = np.full((length, len(mouths)), np.nan)
     for column, steps in zip(opening.T, mouths.values(), strict=True):
         column[: len(steps)] = steps[:length]
-    alone = talk & (talk.sum(axis=0) == 1)
     lips = read_lips(opening, level, np.where(alone.any(axis=0), alone.argmax(axis=0), -1))
     seats, hints = list(mouths), {name: np.zeros(length, bool) for name in (*mouths, *voices)}
     for name, own in zip(voices, alone, strict=True):
@@ -61,8 +61,10 @@ def seat_hints(
             hints[name] |= own
         for first, last in runs(doubted & lips.seen[:, owners].any(axis=1)):
             hints[UNKNOWN][first:last] = lips.heard[first:last].sum() >= _LEAST_TICKS
-    spans = {name: union((runs(own) - 0.5).clip(0) / VIDEO_RATE) for name, own in hints.items()}
-    return {name: own for name, own in spans.items() if len(own)}
+    hints = {name: own for name, own in hints.items() if own.any()}
+    if hints.keys().isdisjoint(mouths):
+        return {}
+    return {name: union((runs(own) - 0.5).clip(0) / VIDEO_RATE) for name, own in hints.items()}
 
 
 def seat_owners(

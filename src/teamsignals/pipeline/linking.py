@@ -18,7 +18,7 @@ from teamsignals.formats.media import probe
 from teamsignals.pipeline.job import Job
 from teamsignals.pipeline.listening import Listener, levels_on_clock
 from teamsignals.pipeline.microphones import clearest, working
-from teamsignals.pipeline.names import is_found
+from teamsignals.pipeline.names import is_found, spans_by_person
 from teamsignals.pipeline.voice_rows import microphone_rows
 
 # Shares of a meeting in which lips are followed: to be of any use, and to show that they kept shut.
@@ -29,7 +29,7 @@ def wants_mouths(meeting: Meeting, turns: Intervals | None) -> bool:
     """Whether there is sound, and a seat that has neither a microphone nor `turns`."""
     filmed, microphones = meeting.of_kind("video"), microphone_rows(meeting)
     heard = {meeting.person(row.person) for row in microphones if row.kind == "audio"}
-    heard |= set(_by_person(turns))
+    heard |= set(spans_by_person(turns))
     lacking = any(not row.person or meeting.person(row.person) not in heard for row in filmed)
     return lacking and any(probe(row.path).channels for row in microphones)
 
@@ -45,7 +45,7 @@ def links(meeting: Meeting, parts: Mapping[str, Evidence], job: Job) -> dict[str
     """The person whom each found name, such as P1 or Voice 2, is shown to be."""
     rows = [row for name in ("video", "sound") for row in _part(parts, name).sources]
     kept = {row.person for row in meeting.members} | {row.person for row in meeting.exclusions}
-    kept |= set(_by_person(_part(parts, "annotations").turns))
+    kept |= set(spans_by_person(_part(parts, "annotations").turns))
     found: dict[str, str] = {}
 
     def link(pairs: Mapping[str, str]) -> None:
@@ -139,12 +139,8 @@ def _part(parts: Mapping[str, Evidence], name: str) -> Evidence:
 
 
 def _speech(parts: Mapping[str, Evidence]) -> dict[str, Spans]:
-    return _by_person(joined(_part(parts, "annotations").turns, _part(parts, "sound").turns))
+    return spans_by_person(joined(_part(parts, "annotations").turns, _part(parts, "sound").turns))
 
 
 def _captions(parts: Mapping[str, Evidence]) -> dict[str, Spans]:
-    return _by_person(_part(parts, "annotations").captions)
-
-
-def _by_person(intervals: Intervals | None) -> dict[str, Spans]:
-    return {person: intervals.spans(person) for person in intervals.observed} if intervals else {}
+    return spans_by_person(_part(parts, "annotations").captions)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from teamsignals.core.errors import did_you_mean, listing
 from teamsignals.core.evidence import Evidence
-from teamsignals.core.intervals import UNKNOWN
+from teamsignals.core.intervals import UNKNOWN, Intervals, Spans
 from teamsignals.core.signal import people_of
 from teamsignals.core.study import Meeting
 from teamsignals.core.text import natural_order
@@ -21,6 +21,10 @@ def named_in(evidence: Evidence) -> list[str]:
     people.update(*map(people_of, evidence.signals.values()))
     people.update(*(samples.people for samples in evidence.samples.values()))
     return sorted(people, key=natural_order)
+
+
+def spans_by_person(intervals: Intervals | None) -> dict[str, Spans]:
+    return {person: intervals.spans(person) for person in intervals.observed} if intervals else {}
 
 
 def is_found(person: str) -> bool:

@@ -10,7 +10,6 @@ from teamsignals.core.intervals import (
     UNATTRIBUTED,
     UNKNOWN,
     Intervals,
-    Spans,
     duration,
     intersect,
     union,
@@ -26,7 +25,7 @@ from teamsignals.extract.voiceprints import Voiceprints
 from teamsignals.pipeline.job import Job
 from teamsignals.pipeline.listening import Listener, Microphone
 from teamsignals.pipeline.microphones import clearest, find_wearers, working
-from teamsignals.pipeline.names import is_found
+from teamsignals.pipeline.names import is_found, spans_by_person
 from teamsignals.pipeline.placing import holds
 from teamsignals.pipeline.room import Hinter, claim_lone_voice, from_voices
 from teamsignals.pipeline.speaking import (
@@ -108,7 +107,7 @@ def _listen(
     diarise: Callable[[Sequence[Microphone]], Speaking],
 ) -> Speaking:
     """Use personal microphones where the rows or the sound show any, and the room's otherwise."""
-    given = _by_person(turns)
+    given = spans_by_person(turns)
     chosen = [microphone for row in channels for microphone in clearest(row)]
     named = [microphone for microphone in chosen if microphone.person]
     unnamed = [[m for m in row if not m.person and m.source.kind == "audio"] for row in channels]
@@ -141,7 +140,7 @@ def _hear_the_rest(
     evidence: Evidence,
 ) -> None:
     """Add the speech of people with no microphone, which would otherwise pass for silence."""
-    given = _by_person(turns)
+    given = spans_by_person(turns)
     if UNKNOWN in found.observed or UNKNOWN in given or found.observed.keys() <= given.keys():
         return
     heard = {*found.observed, *given}
@@ -166,10 +165,6 @@ def _hear_the_rest(
     evidence.notes.append(Note("Speech", text))
 
 
-def _by_person(turns: Intervals) -> dict[str, Spans]:
-    return {person: turns.spans(person) for person in turns.observed}
-
-
 def _resolved(rows: Sequence[Source], worn: Sequence[Microphone]) -> list[Source]:
     """The rows, with one for each wearer found in place of their file's unnamed ones."""
     paths = {microphone.source.path for microphone in worn}
@@ -186,7 +181,7 @@ def _conclude(
 ) -> None:
     """Put turns, prosody and notes into `evidence`."""
     evidence.notes += found.notes
-    given = _by_person(turns)
+    given = spans_by_person(turns)
     observed = {**{person: union([]) for person in named}, **found.observed}
     detected = {
         person: intersect(union(found.speech.get(person, []), bridge=min_pause), spans)

@@ -52,8 +52,11 @@ def named_voices(
     blank = _over(microphones, blank) if first.kind == "video" else blank
     speech: dict[str, Spans] = {}
     rows = []
+    spare = [row for row in stated if (row.voice or 0) > len(voices)]
     for number, (name, spans) in enumerate(voices.items(), 1):
         own = [row for row in stated if row.voice == number]
+        if spare and name in meeting.met:
+            own = []  # the voices were numbered anew, as a seat has gone: lips know better
         own = own or [replace(blank, select={"voice": str(number)})]
         own = [replace(row, person=_whose(row, name, meeting)) for row in own]
         rows += own
@@ -62,7 +65,6 @@ def named_voices(
         for person, time in (*held, (meeting.person(name), rest)):
             if len(part := intersect(spans, time)):
                 speech[person] = union(np.vstack([speech.get(person, part), part]))
-    spare = [row for row in stated if (row.voice or 0) > len(voices)]
     return speech, rows + spare, _unheard(spare, len(voices))
 
 

@@ -13,8 +13,8 @@ def trained(tmp_path_factory):
     folder, shares = tmp_path_factory.mktemp("trained"), []
     study = talk_study(folder / "talk", 6, people=PEOPLE)
     grid = "folds = 3\nsearch_main_weights = [0.7]\nsearch_latents = [3]"
-    rated = 'liked = { dimension = "satisfaction", worst = 0, best = 9 }'
-    ratings = "".join(f"m{m},{rater},liked,{m + rater}\n" for m in range(6) for rater in (0, 1))
+    rated = '"<b>liked" = { dimension = "satisfaction", worst = 0, best = 9 }'
+    ratings = "".join(f"m{m},{rater},<b>liked,{m + rater}\n" for m in range(6) for rater in (0, 1))
     files = {
         "teamsignals.toml": SETTINGS.replace("folds = 3", grid) + rated,
         "ratings.csv": "meeting,rater,item,value\n" + ratings,
@@ -35,6 +35,8 @@ def test_the_search_the_ablations_and_alpha_reach_the_tables_and_the_page(traine
     text = visit(results.report, 400).inner_text("main")
     for shown in ("6 teams are too few", "without adaptive fusion", "Inner MAE", "α was 0.86"):
         assert shown in text
+    card = (results.folder / "model" / "README.md").read_text("utf-8")
+    assert card.count("<b>") == card.count(r"\<b>") > 0
 
 
 def test_an_explanation_shows_names_as_text(trained, visit, tmp_path):

@@ -174,6 +174,10 @@ class Study:
     ratings: tuple[Rating, ...] = ()
     settings: Settings = field(default_factory=Settings)
 
+    @property
+    def simulated(self) -> bool:
+        return any(meeting.extra.get("simulated") == "yes" for meeting in self.meetings)
+
 
 def meeting_numbers(meetings: Sequence[Meeting]) -> dict[str, int]:
     """Each meeting's place in its team, from 1: by `started_at` if all have one, or as listed."""

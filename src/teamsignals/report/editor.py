@@ -121,7 +121,7 @@ def _voices(result: MeetingResult, rows: Mapping[int, Source], seats: list[str])
     for place, row in rows.items():
         if row.kind == "audio" and row.person:
             found[row.person, row.voice or 0].append(place)
-    turns, voices = result.tables.turns, []
+    turns, voices = result.tables.turns, list[Spec]()
     for (person, number), own in found.items():
         spans = turns[turns["person"] == person][["start", "end"]].to_numpy().round(2).tolist()
         longest = sorted(spans, key=lambda span: span[0] - span[1])[:_SAMPLES]

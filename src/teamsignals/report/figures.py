@@ -18,7 +18,7 @@ Spec: TypeAlias = dict[str, Any]  # a figure, or any part of one
 
 _FONT = '-apple-system, BlinkMacSystemFont, "Segoe UI", Roboto, "Noto Sans", Arial, sans-serif'
 _BAND = "rgba(34,48,60,0.12)"
-_QUIET = {"hoverinfo": "skip", "hovertemplate": ""}
+QUIET = {"hoverinfo": "skip", "hovertemplate": ""}
 _DIGITS = 5  # significant, of the range drawn: finer than any screen
 _LANE_TITLE = 26  # px
 _SLIVER = 0.001  # of the meeting; a shorter gap would be under a pixel wide
@@ -87,7 +87,14 @@ def _apart(*columns: ArrayLike) -> ArrayLike:
 def strokes(start: ArrayLike, end: ArrayLike, y: ArrayLike, colour: str, **style: object) -> Spec:
     """A level line from each start to its end."""
     y = np.broadcast_to(y, np.shape(start))
-    return line(_apart(start, end), _apart(y, y), colour, **style) | _QUIET
+    return line(_apart(start, end), _apart(y, y), colour, **style) | QUIET
+
+
+def chance_line(across: bool) -> Spec:
+    """A dashed shape at zero, for `intervals`."""
+    along, at = ("x", "y") if across else ("y", "x")
+    ends = {f"{along}ref": "paper", f"{along}0": 0, f"{along}1": 1, f"{at}0": 0, f"{at}1": 0}
+    return ends | {"type": "line", "line": {"color": MUTED, "width": 1.4, "dash": "4px,4px"}}
 
 
 def band(start: ArrayLike, end: ArrayLike, low: ArrayLike, high: ArrayLike) -> Spec:
@@ -187,7 +194,7 @@ def intervals(
     ranges = line([], [], "#9aa5af", width=2) | {
         place: numbers(_apart(places, places)),
         amount: numbers(_apart(low, high)),
-        **_QUIET,
+        **QUIET,
     }
     fills = ["white" if empty else INK for empty in hollow]
     shown = value_axis.get("hoverformat", ".3~g")

@@ -7,11 +7,10 @@ from typing import NamedTuple
 import pandas as pd
 
 from teamsignals.core.terms import signal_title
-from teamsignals.report.figures import Spec, axis, intervals
+from teamsignals.report.figures import Spec, axis, chance_line, intervals
 from teamsignals.report.further import TERMS, Line
-from teamsignals.report.reading import MOVEMENT, SYNCHRONY, in_order, rows
-from teamsignals.report.study import chance_line
-from teamsignals.report.wording import Finding
+from teamsignals.report.reading import SYNCHRONY, in_order, rows
+from teamsignals.report.wording import Finding, in_step
 from teamsignals.report.writing import number
 
 
@@ -47,9 +46,7 @@ def _names(lines: Sequence[Line]) -> list[str]:
 
 
 def _finding(line: Line) -> Finding:
-    row = line.row
-    other = "nodded together" if row.signal == "nods" else f"were in step in “{line.subject}”"
-    did = "moved together" if row.signal in MOVEMENT else other
+    row, did = line.row, in_step(line.row.signal)
     if not isfinite(row.low):
         claim = f"Whether real teams {did} more than strangers cannot be told."
         return Finding("Synchrony", claim, "That takes three teams, or three meetings of one.")

@@ -11,8 +11,7 @@ from teamsignals.core import turn_terms
 from teamsignals.core.errors import listing
 from teamsignals.core.terms import Term, signal_title
 from teamsignals.measure.change import CANNOT_TELL, NO_CLEAR_CHANGE
-from teamsignals.report.colours import MUTED
-from teamsignals.report.figures import Spec, axis, intervals
+from teamsignals.report.figures import Spec, axis, chance_line, intervals
 from teamsignals.report.reading import Reading, Row
 from teamsignals.report.wording import Finding
 from teamsignals.report.writing import SHARE, counted, duration
@@ -76,12 +75,6 @@ def panels(rows: Sequence[Row], names: Sequence[str], estimate: str) -> list[Pan
         changes = [row for row in own if row.estimate == "change"]
         found.append(Panel(term, figure, percent, any(hollow), changes))
     return found
-
-
-def chance_line(across: bool) -> Spec:
-    along, at = ("x", "y") if across else ("y", "x")
-    ends = {f"{along}ref": "paper", f"{along}0": 0, f"{along}1": 1, f"{at}0": 0, f"{at}1": 0}
-    return ends | {"type": "line", "line": {"color": MUTED, "width": 1.4, "dash": "4px,4px"}}
 
 
 def team_findings(measures: Sequence[Panel], meetings: Sequence[Reading]) -> list[Finding]:

@@ -94,14 +94,18 @@ def _talk(reading: Reading) -> Iterator[Finding]:
         yield Finding("Talk", claim, "Sharing the talk takes at least two.")
 
 
+def in_step(signal: str) -> str:
+    """What people did if they were synchronous in `signal`."""
+    if signal in MOVEMENT:
+        return "moved together"
+    return "nodded together" if signal == "nods" else f"were in step in “{signal_title(signal)}”"
+
+
 def togetherness(reading: Reading) -> Finding | None:
     """Whether people moved together, in words alone."""
     if reading.lead is None:
         return None
-    moving, title = reading.lead in MOVEMENT, signal_title(reading.lead)
-    test = reading.tests.get(reading.lead)
-    other = "nodded together" if reading.lead == "nods" else f"were in step in “{title}”"
-    did = "moved together" if moving else other
+    did, test = in_step(reading.lead), reading.tests.get(reading.lead)
     if test is None or not isfinite(test.p):
         claim = f"Whether people {did} cannot be told."
         caveat = "That takes two or more people, observed together for some minutes."
@@ -114,7 +118,7 @@ def togetherness(reading: Reading) -> Finding | None:
     else:
         claim = f"There is no clear sign that people {did}."
         caveat = "This neither rules it out nor means that the meeting went badly."
-    return Finding("Movement" if moving else "Synchrony", claim, caveat)
+    return Finding("Movement" if reading.lead in MOVEMENT else "Synchrony", claim, caveat)
 
 
 def _synchrony(reading: Reading, settings: Settings) -> Iterator[Finding]:

@@ -1,13 +1,17 @@
 """How numbers, times and names are written on a page. `FILTERS` serve the templates too."""
 
+import re
 from collections.abc import Sequence
 from datetime import datetime
 from itertools import takewhile
 from math import isfinite, nan
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from teamsignals.core import terms
 from teamsignals.core.text import clock_time
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 UNKNOWN_VALUE = "–"
 SHARE = "0 to 1"  # the unit of a share in the dictionary of measures
@@ -31,6 +35,11 @@ class Metric(NamedTuple):
     def written(self, digits: int = 2, *, signed: bool = False) -> str:
         value, low, high = (number(figure, digits, signed=signed) for figure in self[:3])
         return f"{value} (95% CI {low} to {high})" if isfinite(self.low) else value
+
+
+def metrics_in(table: "pd.DataFrame") -> dict[tuple[str, ...], Metric]:
+    """The rows of metrics.csv by target, model, subset and name."""
+    return {row[:4]: Metric(*row[4:]) for row in table.itertuples(index=False, name=None)}
 
 
 def percent(share: float) -> str:
@@ -73,6 +82,11 @@ def shortened(text: str, most: int) -> str:
     if len(text) <= most:
         return text
     return f"{text[: most // 2]}…{text[len(text) - (most - 1) // 2 :]}"
+
+
+def as_markdown(text: str) -> str:
+    """A paragraph in which a user's names cannot become links or tags."""
+    return re.sub(r"([\\`*<\[])", r"\\\1", " ".join(text.split()))
 
 
 def told_apart(names: Sequence[str], most: int) -> list[str]:

@@ -1,6 +1,5 @@
 """An evaluation in words: its summary, a methods text, and a model's card."""
 
-import re
 from collections.abc import Iterator
 from itertools import islice
 from math import isfinite
@@ -17,7 +16,7 @@ from teamsignals.learn.intervals import LEAST_TEAMS, RESAMPLES
 from teamsignals.learn.linear import FARTHEST
 from teamsignals.report.cohesion.reading import Outcome
 from teamsignals.report.wording import Finding
-from teamsignals.report.writing import counted, number, probability
+from teamsignals.report.writing import as_markdown, counted, number, probability
 
 _ALPHA = 0.05
 
@@ -74,8 +73,9 @@ def methods(outcome: Outcome) -> list[str]:
 
 def _data(outcome: Outcome) -> Iterator[str]:
     found, counts = outcome.found, outcome.counts
+    meeting = "simulated meeting" if found.study.simulated else "meeting"
     yield (
-        f"We analyzed {counted(counts['meetings'], 'simulated ' * outcome.simulated + 'meeting')} "
+        f"We analyzed {counted(counts['meetings'], meeting)} "
         f"of {counted(counts['teams'], 'team')} with teamsignals {__version__}, in "
         f"{counts['segments']:,} segments of {found.study.settings.time.segment:g} s."
     )
@@ -188,8 +188,4 @@ def model_card(found: Findings, model: Model) -> dict[str, str]:
             "of people."
         ],
     }
-    # Names and codes are the user's text, and must not become links or tags.
-    return {
-        title: "\n\n".join(re.sub(r"([\\`*<\[])", r"\\\1", " ".join(p.split())) for p in paragraphs)
-        for title, paragraphs in sections.items()
-    }
+    return {title: "\n\n".join(map(as_markdown, own)) for title, own in sections.items()}

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from teamsignals.cohesion.dataset import FUSED, JOINT
+from teamsignals.cohesion.dataset import FUSED, JOINT, MEAN
 from teamsignals.cohesion.findings import Findings
 from teamsignals.cohesion.scoring import ALL
 from teamsignals.cohesion.validation import NEXT_STEPS, fusable
 from teamsignals.core.terms import CROSS
-from teamsignals.report.writing import Metric
+from teamsignals.report.writing import Metric, metrics_in
 
 
 @dataclass(frozen=True)
@@ -19,12 +19,11 @@ class Outcome:
 
     @cached_property
     def _metrics(self) -> dict[tuple[str, ...], Metric]:
-        rows = self.found.tables.metrics.itertuples(index=False, name=None)
-        return {row[:4]: Metric(*row[4:]) for row in rows}
+        return metrics_in(self.found.tables.metrics)
 
     def metric(self, target: str, model: str, name: str, subset: str = ALL) -> Metric:
         """`JOINT` is found under the label's name too, though it predicts the value."""
-        target = self.valued(target) if model in (JOINT, "mean") else target
+        target = self.valued(target) if model in (JOINT, MEAN) else target
         return self._metrics.get((target, model, subset, name), Metric())
 
     def valued(self, target: str) -> str:
@@ -81,7 +80,3 @@ class Outcome:
     @property
     def teams_named(self) -> bool:
         return any(meeting.team != meeting.name for meeting in self.found.study.meetings)
-
-    @property
-    def simulated(self) -> bool:
-        return any(m.extra.get("simulated") == "yes" for m in self.found.study.meetings)

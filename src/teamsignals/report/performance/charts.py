@@ -25,10 +25,7 @@ def estimates(
     spec = figures.intervals(names, rows, axis, across=False, hollow=hollow)
     rule = figures.line([at, at], [-0.5, len(names) - 0.5], MUTED, dash="dash")
     layout = spec["layout"] | {"height": 26 * len(names) + 60}
-    return {
-        "data": [rule | {"hoverinfo": "skip", "hovertemplate": ""}, *spec["data"]],
-        "layout": layout,
-    }
+    return {"data": [rule | figures.QUIET, *spec["data"]], "layout": layout}
 
 
 def against_labels(rows: pd.DataFrame, extent: Sequence[float]) -> Spec:

@@ -18,7 +18,7 @@ from teamsignals.performance.findings import (
     Findings,
 )
 from teamsignals.report.wording import Finding
-from teamsignals.report.writing import Metric, counted, number, percent
+from teamsignals.report.writing import Metric, as_markdown, counted, metrics_in, number, percent
 
 MODELS = {
     MEAN: "the training teams' mean",
@@ -33,16 +33,11 @@ _SIMULATED = "The study is simulated, and says nothing of real teams."
 def metric(
     found: Findings, model: str, name: str, target: str = PERFORMANCE, subset: str = ALL
 ) -> Metric:
-    rows = found.tables["metrics"].itertuples(index=False, name=None)
-    return next((Metric(*r[4:]) for r in rows if r[:4] == (target, model, subset, name)), Metric())
+    return metrics_in(found.tables["metrics"]).get((target, model, subset, name), Metric())
 
 
 def team_count(found: Findings) -> int:
     return int(found.tables["labels"]["team"].nunique())
-
-
-def is_simulated(found: Findings) -> bool:
-    return any(meeting.extra.get("simulated") == "yes" for meeting in found.study.meetings)
 
 
 def summary(found: Findings) -> Iterator[Finding]:
@@ -62,7 +57,7 @@ def summary(found: Findings) -> Iterator[Finding]:
     detail = f"Intervals need {LEAST_TEAMS} teams."
     if isfinite(found.margin):
         detail = f"Nine in ten new teams should lie within {number(found.margin)} of their score."
-    yield Finding("Model", claim, f"{detail} {_SIMULATED * is_simulated(found)}".strip())
+    yield Finding("Model", claim, f"{detail} {_SIMULATED * found.study.simulated}".strip())
 
 
 def _skill(found: Findings, target: str, what: str) -> tuple[str, str]:
@@ -105,7 +100,7 @@ def methods(found: Findings) -> list[str]:
     data = [
         f"We analyzed {counted(len(labels), 'meeting')} of {counted(team_count(found), 'team')} "
         f"with teamsignals {__version__}.",
-        *[_SIMULATED] * is_simulated(found),
+        *[_SIMULATED] * found.study.simulated,
         label_rule(found),
     ]
     if "reliability" in found.tables:
@@ -150,9 +145,9 @@ def _network(found: Findings) -> Iterator[str]:
 
 
 def model_card(found: Findings) -> dict[str, str]:
-    data, models, validation = methods(found)
+    data, models, validation = map(as_markdown, methods(found))
     return {
         "What it predicts": f"A team's performance in a meeting, from 0 to 1. {data}",
-        "Skill": "\n".join(f"- {line.claim} {line.detail}" for line in summary(found)),
+        "Skill": "\n".join(as_markdown(f"- {line.claim} {line.detail}") for line in summary(found)),
         "Method": f"{models}\n\n{validation}",
     }

@@ -272,7 +272,6 @@ def test_voices_of_one_microphone_and_swapped_seats(tmp_path):
     ("old", "new", "message"),
     [
         ("voice=Voice 2", "voice=1", "row 3: Bob has the same file and voice as Ann in row 2"),
-        ("voice=3", "voice=4", "row 4: there is no voice 4 among the 3 speakers of row 2"),
         ("speakers=3", "speakers=4", "row 5: speakers is 4, but 3 in row 2"),
         ("voice=3", "voice=0", "row 4: voice is 0; give one whole number from 1 to 24"),
         ("voice=3", "voices=3", "row 4: select is voices=3, but a recording takes only voice=N"),

@@ -196,14 +196,6 @@ def _check_microphones(found: Sequence[tuple[Row, Source]]) -> None:
             first, stated = counted.setdefault((source.path, source.channel), (row, speakers))
             if speakers != stated:
                 row.reject(f"speakers is {speakers}, but {stated} in row {first.number}; give one.")
-    for row, source in found:
-        if source.kind in _MEDIA and (source.path, source.channel) in counted:
-            first, stated = counted[source.path, source.channel]
-            if (source.voice or 0) > stated:
-                row.reject(
-                    f"there is no voice {source.voice} among the {stated} speakers of row "
-                    f"{first.number}; correct one of the two."
-                )
 
 
 def _with_target(source: Source, paths: Sequence[Path]) -> Source:

@@ -7,6 +7,8 @@ from small_study import write_study
 
 import teamsignals
 from teamsignals import InputError
+from teamsignals.api.run import start
+from teamsignals.formats.study_reader import read_study
 
 TEAMS = {"monday": ("Zelda", "Bo", "Cy"), "friday": ("Dee", "Bo", "Cy")}
 
@@ -79,6 +81,17 @@ def test_a_dry_run_and_an_edited_file_lose_nothing(results):
     assert mentions("Zelda") == before
     assert teamsignals.forget("study", everything=True).edited == [edited.resolve()]
     assert mentions("Zelda", "Dee") == [edited]
+
+
+def test_a_killed_runs_files_go_and_a_folder_that_cannot_be_read_is_named():
+    for folder in (killed := Path("killed/.new.teamsignals-part"), Path("damaged")):
+        folder.mkdir(parents=True)
+        (folder / "run.json").write_text("Zelda")
+    study = read_study(Path(turns_study("study", monday="Zelda")))
+    for out in ("killed", "damaged"):
+        start("analyze", study, ["study"], out).remember({})
+    assert teamsignals.forget("study").edited == [Path("damaged").resolve()]
+    assert not killed.exists()
 
 
 def meetings_in(folder):

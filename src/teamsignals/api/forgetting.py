@@ -19,7 +19,12 @@ from teamsignals.pipeline.identity import fingerprints, named_file
 from teamsignals.pipeline.job import Job
 from teamsignals.pipeline.ledger import Use
 from teamsignals.pipeline.names import is_found
-from teamsignals.pipeline.results_folder import RUN, change_results
+from teamsignals.pipeline.results_folder import (
+    RUN,
+    change_results,
+    drop_unfinished,
+    has_strange_record,
+)
 
 
 @dataclass(frozen=True)
@@ -27,7 +32,7 @@ class Forgotten:
     """The `meetings` that were taken out of the cache and of the folders `results`.
 
     Two things stay for the user to decide on: `models` that were trained with them, and result
-    files that the user has `edited`.
+    files that the user has `edited`, or their whole folder if its run.json cannot be read.
     """
 
     meetings: list[str]
@@ -65,8 +70,8 @@ def forget(
 
     places = [*Path.cwd().glob("*-results"), *paths, *map(Path, results)]
     folders = {file.parent.resolve() for place in places for file in place.rglob(RUN)}
-    plans = []
-    for folder in sorted(folders | {use.results for use in uses if use.results}):
+    written, plans = sorted({use.results for use in uses if use.results}), []
+    for folder in sorted(folders.union(written)):
         held = ledger.in_results(folder, noted, chosen)
         if own := ledger.same_meetings(held, chosen):
             plans.append(erasure(folder, own, held))
@@ -76,13 +81,15 @@ def forget(
     if not dry_run:
         for plan in plans:
             change_results(plan.folder, plan.changes, plan.run, cache)
+        for folder in written:
+            drop_unfinished(folder, cache)
         cache.erase(entries)  # last, so that a run that was interrupted can be repeated
     return Forgotten(
         list(dict.fromkeys(use.meeting for use in chosen)),
         size,
         [plan.folder for plan in plans],
         [plan.model for plan in plans if plan.model],
-        [path for plan in plans for path in plan.edited],
+        [path for plan in plans for path in plan.edited] + [*filter(has_strange_record, written)],
     )
 
 

@@ -10,7 +10,7 @@ from teamsignals.core.errors import InputError, listing
 from teamsignals.core.settings import FeatureSet
 from teamsignals.core.study import Study
 from teamsignals.formats.study_reader import read_study
-from teamsignals.pipeline.results_folder import RUN, read_run
+from teamsignals.pipeline.results_folder import has_strange_record, read_run
 
 
 def study_of(inputs: Sequence[PathName], each: bool, features: FeatureSet | None) -> Study:
@@ -64,8 +64,5 @@ def check_model_is_safe(model: PathName, folder: Path) -> None:
 
 def _named(study: Study, folder: Path) -> Study:
     """A results folder is named after a command, so it takes the name of the study behind it."""
-    try:
-        earlier = read_run(folder).get("study") if (folder / RUN).is_file() else None
-    except InputError:  # some other program's run.json
-        return study
+    earlier = None if has_strange_record(folder) else read_run(folder).get("study")
     return replace(study, name=f"{Path(earlier).name}-revised") if earlier else study

@@ -59,4 +59,4 @@ def _show(forgotten: "Forgotten", verb: str) -> None:
     for model in forgotten.models:
         say(f"This model was trained with it; delete it, and train again: {model}")
     for path in forgotten.edited:
-        say(f"You edited this file, so it stays; look it over: {path}")
+        say(f"You edited this, so it stays; look it over: {path}")

@@ -29,7 +29,7 @@ _JOURNAL = f".moving{PARTIAL_SUFFIX}"
 
 def read_run(folder: Path) -> dict[str, Any]:
     """The record of the run that wrote `folder`; empty if none did."""
-    if not (folder / RUN).exists():
+    if not (folder / RUN).is_file():
         return {}
     try:
         run: dict[str, Any] = json.loads((folder / RUN).read_bytes())
@@ -103,6 +103,22 @@ def change_results(
         _move_in(folder, staging, _ours(folder), hashes, changes.keys() - hashes.keys())
         if run is None:
             (folder / RUN).unlink()
+
+
+def drop_unfinished(folder: Path, cache: Cache) -> None:
+    """Remove the files that a killed run had yet to move into `folder`."""
+    if (folder / _STAGING).exists():
+        with _staging(folder, cache):
+            pass
+
+
+def has_strange_record(folder: Path) -> bool:
+    """Whether its run.json is damaged, another program's, or from a later version."""
+    try:
+        read_run(folder)
+    except InputError:
+        return True
+    return False
 
 
 def own_files(folder: Path) -> dict[str, bool]:

@@ -9,6 +9,7 @@ from teamsignals.api.results import PathName
 from teamsignals.core.errors import InputError, listing
 from teamsignals.core.settings import FeatureSet
 from teamsignals.core.study import Study
+from teamsignals.formats.study_paths import absolute
 from teamsignals.formats.study_reader import read_study
 from teamsignals.pipeline.results_folder import has_strange_record, read_run
 
@@ -25,7 +26,7 @@ def study_of(inputs: Sequence[PathName], each: bool, features: FeatureSet | None
 
         paths = recording_in(paths[0]) or paths
     if len(paths) == 1 and paths[0].is_dir():
-        study = _named(read_study(paths[0]), paths[0])
+        study = _read(paths[0])
     else:
         from teamsignals.formats.drafting.loose_files import study_of_files
 
@@ -62,7 +63,16 @@ def check_model_is_safe(model: PathName, folder: Path) -> None:
         raise InputError(f"{folder} holds the model, which would be lost; choose another --out.")
 
 
-def _named(study: Study, folder: Path) -> Study:
+def _read(folder: Path) -> Study:
     """A results folder is named after a command, so it takes the name of the study behind it."""
-    earlier = None if has_strange_record(folder) else read_run(folder).get("study")
-    return replace(study, name=f"{Path(earlier).name}-revised") if earlier else study
+    study, run = read_study(folder), {} if has_strange_record(folder) else read_run(folder)
+    paths = [row.path for meeting in study.meetings for row in meeting.sources]
+    # A camera or a stream is listed as a file in the folder itself.
+    if run.get("command") == "live" and all(
+        p.parent == absolute(folder) and not p.exists() for p in paths
+    ):
+        raise InputError(
+            f"{folder} holds a live session, of which no recording was kept, so it cannot be "
+            "analyzed again."
+        )
+    return replace(study, name=f"{Path(run['study']).name}-revised") if run.get("study") else study

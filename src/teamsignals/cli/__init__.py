@@ -1,5 +1,7 @@
 """The command line: parse, call, print."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -13,6 +15,7 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows a pipe's code page lacks most letters
         sys.stdout.reconfigure(errors="backslashreplace")
+    atexit.register(gc.freeze)  # collecting the libraries' objects at exit takes half a second
     from teamsignals.cli.commands import app
     from teamsignals.cli.printing import warn
 

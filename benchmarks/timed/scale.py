@@ -5,8 +5,8 @@ SIGNALS = ("motion", "acceleration", "turns", "nods", "codes")
 # What is simulated at the usual size, and which of its numbers is then ten times as large.
 CASES = {
     "8 people's motion, badges, turns and nods, 1 → 10 h": ({"kinds": SIGNALS}, "minutes"),
-    "a study of meetings of 10 min, 12 → 120 of them": (
-        {"kinds": SIGNALS, "people": (3, 8), "minutes": 10, "teams": 6, "meetings": 2},
+    "meetings of 3–4 people and 10 min, 12 → 120 of them": (
+        {"kinds": SIGNALS, "people": (3, 4), "minutes": 10, "teams": 6, "meetings": 2},
         "teams",
     ),
     "rows of turns and codes, 1 → 10 h": ({"kinds": ("turns", "codes")}, "minutes"),

@@ -2,9 +2,9 @@
 
 import codecs
 import io
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ from teamsignals.formats.cells import NUMBER, matches
 from teamsignals.formats.table import CELL_START, FORMULA_START
 
 _SHEET_ROWS = 1_048_575  # that a sheet holds below its header
+_ROWS_AT_ONCE = 50_000  # of a CSV file; as text, a row takes five times its size
 _WIDEST_COLUMN = 50  # characters
 _CREATED = datetime(2000, 1, 1)  # in place of the time of writing, so that equal tables hash alike
 
@@ -25,11 +26,28 @@ def csv_bytes(frame: pd.DataFrame) -> bytes:
     Text that a spreadsheet would run as a formula gets a leading apostrophe, which `read_table`
     takes off. Excel needs a byte-order mark to read accents, so a table with any gets one.
     """
-    header = ",".join(_fields(pd.Series(frame.columns, dtype=object)).to_pylist())
-    columns = [_fields(column) for _, column in frame.items()]
-    rows = pc.binary_join_element_wise(*columns, ",").to_pylist() if columns else []
-    data = "\n".join([header, *rows, ""]).encode()
-    return data if data.isascii() else codecs.BOM_UTF8 + data
+    return csv_file([frame], io.BytesIO()).read()
+
+
+def csv_file(parts: Iterable[pd.DataFrame], file: IO[bytes]) -> IO[bytes]:
+    """The same for a table in `parts`, too long to hold as text, in `file` and ready to be read."""
+    file.write(codecs.BOM_UTF8)
+    plain = True
+    for number, part in enumerate(parts):
+        for lines in _blocks(part, header=not number):
+            data = "\n".join([*lines, ""]).encode()
+            plain &= data.isascii()
+            file.write(data)
+    file.seek(len(codecs.BOM_UTF8) if plain else 0)
+    return file
+
+
+def _blocks(frame: pd.DataFrame, *, header: bool) -> Iterator[list[str]]:
+    if header:
+        yield [",".join(_fields(pd.Series(frame.columns, dtype=object)).to_pylist())]
+    for first in range(0, len(frame) if frame.size else 0, _ROWS_AT_ONCE):
+        columns = [_fields(own) for _, own in frame.iloc[first : first + _ROWS_AT_ONCE].items()]
+        yield pc.binary_join_element_wise(*columns, ",").to_pylist()
 
 
 def xlsx_bytes(sheets: Mapping[str, pd.DataFrame]) -> bytes:

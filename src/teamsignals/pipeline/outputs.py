@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import fields, replace
 from pathlib import Path
+from tempfile import SpooledTemporaryFile
 from zipfile import ZipFile
 
 import pandas as pd
@@ -16,7 +17,7 @@ from teamsignals.core.terms import TEAM_TEST
 from teamsignals.core.text import file_name
 from teamsignals.formats.annotations.writers import Row, eaf_bytes, textgrid_bytes
 from teamsignals.formats.study_writer import study_files
-from teamsignals.formats.table_writer import csv_bytes, xlsx_bytes
+from teamsignals.formats.table_writer import csv_file, xlsx_bytes
 from teamsignals.pipeline.executor import Analysis
 from teamsignals.pipeline.labelling import with_labels
 from teamsignals.pipeline.results_folder import Content
@@ -24,15 +25,23 @@ from teamsignals.pipeline.stored import SIGNALS
 
 _KEYS = ["meeting", "start", "end"]
 _DECIMALS = 12  # beyond these, digits are the noise of floating-point sums
+_LONGEST = ("teams", "people", "pairs")  # millions of rows in a large study, so never copied whole
+_MEETINGS_AT_ONCE = 16
+_MOST_BYTES = 2**25  # of a table's text in memory
 
 
 def study_tables(results: Sequence[MeetingResult]) -> tuple[Tables, Sequence[Note]]:
-    """All meetings' tables as one each, with the labels that only a whole study can give."""
+    """All meetings' tables as one each, with the labels that only a whole study can give.
+
+    Of the longest tables, it has only the rows of whole meetings.
+    """
     stacked = {
-        field.name: pd.concat([getattr(r.tables, field.name) for r in results], ignore_index=True)
-        for field in fields(Tables)
+        name: pd.concat(
+            [t[t["scope"] == "meeting"] if name in _LONGEST else t for t in _parts(results, name)],
+            ignore_index=True,
+        )
+        for name in (field.name for field in fields(Tables))
     }
-    stacked = {name: table.round(_DECIMALS) for name, table in stacked.items()}
     segments, notes = with_labels(stacked["segments"])
     # A modality that a meeting lacks was observed for none of it.
     segments = segments.fillna(dict.fromkeys(segments.filter(regex="^coverage_"), 0.0))
@@ -54,15 +63,10 @@ def result_files(
     yield from study_files(resolved_study(study, analysis.results), folder).items()
     meanings = dictionary(tables.features.columns.drop(_KEYS))
     for name, table in (vars(tables) | across | {"dictionary": meanings}).items():
-        yield f"{name}.csv", csv_bytes(table)
-    sheets = {
-        name: table[table["scope"] == "meeting"].drop(columns="scope")
-        for name, table in (
-            ("teams", tables.teams),
-            ("people", tables.people),
-            ("pairs", tables.pairs),
-        )
-    }
+        with SpooledTemporaryFile(_MOST_BYTES) as file:
+            parts = _parts(analysis.results, name) if name in _LONGEST else [table]
+            yield f"{name}.csv", csv_file(parts, file)
+    sheets = {name: getattr(tables, name).drop(columns="scope") for name in _LONGEST}
     yield "summary.xlsx", xlsx_bytes(sheets | {"segments": tables.segments, "dictionary": meanings})
 
     segments = dict(list(tables.segments.groupby("meeting")))
@@ -77,6 +81,13 @@ def result_files(
                 if name.startswith(SIGNALS):
                     with entry.open(name) as member:
                         yield f"{SIGNALS}{stem}/{name.removeprefix(SIGNALS)}", member
+
+
+def _parts(results: Sequence[MeetingResult], name: str) -> Iterator[pd.DataFrame]:
+    """A table of all meetings, a few at a time."""
+    for first in range(0, len(results), _MEETINGS_AT_ONCE):
+        own = [getattr(r.tables, name) for r in results[first : first + _MEETINGS_AT_ONCE]]
+        yield pd.concat(own, ignore_index=True).round(_DECIMALS)
 
 
 def _details(meetings: Sequence[Meeting]) -> pd.DataFrame:

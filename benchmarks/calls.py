@@ -71,7 +71,7 @@ def tiles(sources, folder):
 
 
 def rooms(folder):
-    random, pictures = np.random.default_rng(1), []
+    random, pictures = np.random.default_rng(2), []
     clips = [
         read_pictures(DATA / "video" / "four-people.mp4", 60),
         read_pictures(DATA / "video" / "classroom.gif", 5),

@@ -8,7 +8,7 @@ from teamsignals.extract.motion import LEVELS, Changes
 
 # Grey levels that a camera's noise passes, and that an encoder's sharpening seldom does.
 _NOISE, _SHARPENING = 2, 6
-_NONE = 5e-4  # share of a tile
+_NONE = 1e-3  # share of a tile
 _LONG = 23  # ticks (1.5 s) in which a live picture changes, if only by a blink or by its noise
 _DEAD, _NOISELESS = 0.9, 0.75  # shares of those in which a frozen one does not
 _MOVING, _LEAP = 0.005, 0.01  # motion energy

@@ -31,7 +31,7 @@ _DARK = 16  # grey levels added before the logarithm, as black is mostly noise
 class TileLooks:
     """What was seen at each look, and in each of its tiles, row by row."""
 
-    VERSION: ClassVar[int] = 2
+    VERSION: ClassVar[int] = 3
 
     looks: IntArray  # (look,): the tick
     sudden: BoolArray  # (look,): whether it was taken because the picture jumped at that tick

@@ -17,6 +17,7 @@ _UNDRAWN = 0.2  # share of what lies outside the tiles that is not of one or two
 _LITTLE = 0.1  # of the picture
 _STRIP = 2.5  # width over height of a row of tiles, beyond any camera's picture
 _CLEARANCES = (1, 4, 8)  # pixels from a seam, which a thin post may fill
+_POST = 0.95  # share of a column that has one colour, which makes it a post and no picture
 _BREAK = 1.5  # times the change over the same distance within the tiles
 
 
@@ -51,7 +52,9 @@ def drawn(picture: Pixels, edges: IntArray, faces: IntArray, bare: BoolArray, sl
     if stacked or hull[0] > _STRIP * hull[1]:
         return True
     one_row = np.ptp(edges[:, 1::2], axis=0).max() <= slack
-    if crowded or (one_row and np.ptp(sizes(edges)[:, 0]) > slack):  # as upright posts would make
+    large = sizes(edges).prod(axis=1).max() > LARGE * bare.size
+    unequal = np.ptp(sizes(edges if one_row else peopled), axis=0).max() > slack
+    if crowded or (unequal and (one_row or not large)):  # as upright posts would make
         return False
     breaks = list(_breaks(picture, edges, slack))
     breaks = breaks or list(_breaks(picture.swapaxes(0, 1), edges[:, [1, 0, 3, 2]], slack))
@@ -78,6 +81,8 @@ def _breaks(picture: Pixels, edges: IntArray, slack: float) -> Iterator[bool]:
 def _contrast(rows: Pixels, left: int, right: int) -> float:
     """The usual change from one column to another, over that for the same distance beside them."""
     at = np.clip([2 * left - right, left, right, 2 * right - left], 0, rows.shape[1] - 1)
+    if max(one_colour(rows[:, column])[1] for column in at[1:3]) > _POST:
+        return 0.0
     steps = np.abs(np.diff(rows[:, at].astype(int), axis=1)).max(axis=-1)
     before, across, after = np.log1p(steps).mean(axis=0)
     return float(np.exp(across - (before + after) / 2))

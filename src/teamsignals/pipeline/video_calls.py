@@ -39,7 +39,7 @@ class Call(NamedTuple):
 
 @dataclass(frozen=True)
 class Glimpse:
-    VERSION: ClassVar[int] = 2
+    VERSION: ClassVar[int] = 3
 
     like_a_call: bool
 

@@ -101,7 +101,8 @@ def test_someone_who_leaves_is_missing_and_keeps_their_name_in_the_next_file(fol
     second = write_video(folder / "2.mp4", map(left, classroom))
     rows = Source("video", second, clock=Clock(12)), Source("video", first)
     evidence = watch(folder, *rows)
-    assert [row.person for row in evidence.sources] == ["P1", "P2", "P3", "P4"] * 2
+    assert [row.person for row in evidence.sources] == ["P1", "P2", "P3", "P4"] * 2 + ["P4"]
+    assert (evidence.sources[-2].end, evidence.sources[-1].start) == pytest.approx((3, 9), abs=0.5)
     assert (evidence.start, evidence.end) == pytest.approx((0, 15))
     for signal in (evidence.signals["motion"], evidence.pose.sel(joint=0, value="x")):
         seen = signal.notnull()

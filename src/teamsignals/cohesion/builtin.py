@@ -12,12 +12,11 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 
-from teamsignals.core.intervals import UNKNOWN, Intervals, intersect, union
+from teamsignals.core.intervals import UNKNOWN, Intervals, intersect, overlaps, union
 from teamsignals.core.results import MeetingResult
 from teamsignals.core.settings import Speech, Time
 from teamsignals.core.signal import FloatArray
 from teamsignals.learn.linear import Linear
-from teamsignals.measure.labels import overlaps
 from teamsignals.measure.moments import ratio
 from teamsignals.measure.timeline import Timeline
 from teamsignals.measure.turn_taking import turn_taking

@@ -7,13 +7,14 @@ import numpy as np
 import pandas as pd
 
 from teamsignals.core.errors import InputError, Note, listing
+from teamsignals.core.intervals import overlaps
 from teamsignals.core.results import Coding
 from teamsignals.core.settings import Cohesion
 from teamsignals.core.signal import BoolArray, FloatArray, IntArray
 from teamsignals.core.study import Rating, Study
 from teamsignals.formats.study_ratings import misspelt_items
 from teamsignals.measure.agreement import UNCODED, kappa
-from teamsignals.measure.labels import TARGETS, code_groups, code_key, overlaps, quartile_labels
+from teamsignals.measure.labels import TARGETS, code_groups, code_key, quartile_labels
 from teamsignals.measure.moments import mean, ratio
 
 # With fewer, some inner fold would have to learn from one class.

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from teamsignals.core.signal import BoolArray, ticks
+from teamsignals.core.signal import BoolArray, FloatArray, ticks
 
 # Shape (n, 2): start and end in seconds, ascending and not overlapping.
 Spans: TypeAlias = NDArray[np.float64]
@@ -31,6 +31,11 @@ def union(spans: ArrayLike, *, bridge: float = 0.0) -> Spans:
     return np.column_stack([pairs[np.r_[True, apart], 0], ends[np.r_[apart, True]]])
 
 
+def union_of(many: Iterable[Spans], *, bridge: float = 0.0) -> Spans:
+    """The time in any of `many`, which may be none."""
+    return union(np.vstack([np.empty((0, 2)), *many]), bridge=bridge)
+
+
 def complement(spans: Spans) -> Spans:
     """All time outside `spans`."""
     return union(np.r_[-np.inf, spans.ravel(), np.inf])
@@ -38,11 +43,30 @@ def complement(spans: Spans) -> Spans:
 
 def intersect(a: Spans, b: Spans) -> Spans:
     """The time in both."""
-    return complement(union(np.vstack([complement(a), complement(b)])))
+    return without(a, complement(b))
+
+
+def without(a: Spans, b: Spans) -> Spans:
+    """The time in `a` and not in `b`."""
+    return complement(union_of([complement(a), b]))
 
 
 def duration(spans: Spans) -> float:
     return float(np.sum(spans[:, 1] - spans[:, 0]))
+
+
+def overlaps(a: Spans, b: Spans) -> FloatArray:
+    """The seconds that each row of `a` shares with each row of `b`."""
+    ends = np.minimum(a[:, 1:], b[:, 1])
+    return np.asarray(np.maximum(ends - np.maximum(a[:, :1], b[:, 0]), 0.0))
+
+
+def elapsed(spans: Spans, time: FloatArray) -> FloatArray:
+    """The seconds of `spans` that lie before each time."""
+    if not len(spans):
+        return np.zeros(time.shape)
+    totals = np.r_[0, np.cumsum(np.diff(spans))].repeat(2)[1:-1]
+    return np.asarray(np.interp(time, spans.ravel(), totals))
 
 
 def contains(spans: Spans, time: NDArray[np.float64]) -> BoolArray:
@@ -95,7 +119,5 @@ def joined(a: Intervals | None, b: Intervals | None) -> Intervals | None:
     if not (a and b):
         return a or b
     table = pd.concat([a.table, b.table]).sort_values("start", kind="stable", ignore_index=True)
-    both = {
-        p: union(np.vstack([a.observed[p], b.observed[p]])) for p in a.observed if p in b.observed
-    }
+    both = {p: union_of([a.observed[p], b.observed[p]]) for p in a.observed if p in b.observed}
     return Intervals(table, {**a.observed, **b.observed, **both})

@@ -1,17 +1,18 @@
 """Which voices, seats and names are one person. What the evidence leaves open stays apart."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 
 from teamsignals.core.intervals import (
     UNKNOWN,
     Spans,
-    complement,
     covered,
     duration,
     intersect,
     union,
+    union_of,
+    without,
 )
 from teamsignals.core.signal import VIDEO_RATE, BoolArray, FloatArray, runs
 from teamsignals.extract.levels import FRAME_RATE
@@ -76,14 +77,16 @@ def seat_owners(
     for seat, person in matches(claims, speech).items():
         # Two seats that share a microphone are not both its wearer's, and neither is surely.
         in_view = intersect(speech[person], union(runs(np.isfinite(mouths[seat])) / VIDEO_RATE))
-        if matches({person: intersect(in_view, _all(claims.values()))}, claims) == {person: seat}:
+        if matches({person: intersect(in_view, union_of(claims.values()))}, claims) == {
+            person: seat
+        }:
             owners[seat] = person
     return owners
 
 
 def matches(speech: Mapping[str, Spans], names: Mapping[str, Spans]) -> dict[str, str]:
     """For each speaker, the one of `names` who holds most of their speech, if one clearly does."""
-    named = _all(names.values())
+    named = union_of(names.values())
     extent = union([named.min(initial=np.inf), named.max(initial=0)])
     found = {}
     for speaker, own in speech.items():
@@ -104,21 +107,21 @@ def speaker_hints(
     """`seat_hints`, and from captions the speech that the sound alone could not tell apart."""
     hints = seat_hints(mouths, level, voices)
     claims = {seat: own for seat, own in hints.items() if seat in mouths}
-    named, cues = matches(voices, captions), _all(captions.values())
-    mixed = _all(
+    named, cues = matches(voices, captions), union_of(captions.values())
+    mixed = union_of(
         own
         for voice, own in voices.items()
         if voice not in named and duration(intersect(own, cues)) >= _MOST * duration(own)
     )
-    mixed = intersect(mixed, complement(_all(claims.values())))
-    hints = {name: intersect(own, complement(mixed)) for name, own in hints.items()}
+    mixed = without(mixed, union_of(claims.values()))
+    hints = {name: without(own, mixed) for name, own in hints.items()}
     seats = {person: seat for seat, person in matches(claims, captions).items()}
     for person, own in captions.items():
-        others = _all(spans for other, spans in captions.items() if other != person)
-        core = intersect(union(own + np.array([1, -1]) * _CUE_SLACK), complement(others))
+        others = union_of(spans for other, spans in captions.items() if other != person)
+        core = without(union(own + np.array([1, -1]) * _CUE_SLACK), others)
         if person != UNKNOWN and len(sure := intersect(core, mixed)):
             name = seats.get(person, person)
-            hints[name] = _all([hints.get(name, sure), sure])
+            hints[name] = union_of([hints.get(name, sure), sure])
     return hints
 
 
@@ -142,7 +145,3 @@ def _said(lips: Lips, seat: int, voice: BoolArray) -> BoolArray:
     for first, last in runs(voice & (chance >= _LIKELY)):
         said[first:last] = chance[first:last].mean() >= _SURE
     return said
-
-
-def _all(spans: Iterable[Spans]) -> Spans:
-    return union(np.vstack([union([]), *spans]))

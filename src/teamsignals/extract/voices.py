@@ -7,7 +7,15 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from teamsignals.core.intervals import UNKNOWN, Spans, complement, intersect, union
+from teamsignals.core.intervals import (
+    UNKNOWN,
+    Spans,
+    complement,
+    elapsed,
+    intersect,
+    union,
+    union_of,
+)
 from teamsignals.core.limits import MOST_PEOPLE
 from teamsignals.core.signal import BoolArray, FloatArray, IntArray
 from teamsignals.extract.voice_groups import NO_VOICE, first_groups, merged
@@ -42,11 +50,11 @@ def find_voices(
     found = [*speech.items(), *((None, own) for own in voices[len(names) :])]
 
     # A hint holds to the frame, and only where two speak at once is there room for another voice.
-    anyone, settled = union(prints.spans), union(np.vstack([union([]), *hints.values()]))
-    free = union(np.vstack([complement(settled), _at_once(prints.spans)]))
+    anyone, settled = union(prints.spans), union_of(hints.values())
+    free = union_of([complement(settled), _at_once(prints.spans)])
     for i, (name, own) in enumerate(found):
         hinted = intersect(hints[name], anyone) if name is not None and name in hints else own[:0]
-        found[i] = name, union(np.vstack([intersect(own, free), hinted]))
+        found[i] = name, union_of([intersect(own, free), hinted])
     heard = [(name, own) for name, own in found if name != UNKNOWN and len(own)]
     heard.sort(key=lambda voice: voice[1][0, 0])
     return {
@@ -108,10 +116,7 @@ def _hinted(
     """
     shares = np.zeros((len(prints.spans), len(hints) + 1))
     for share, spans in zip(shares.T, hints.values(), strict=False):
-        if len(spans):
-            before = np.cumsum(np.diff(spans)).repeat(2)
-            before = np.interp(prints.spans, spans.ravel(), np.r_[0, before[:-1]])
-            share[:] = (np.diff(before) / np.diff(prints.spans))[:, 0]
+        share[:] = (np.diff(elapsed(spans, prints.spans)) / np.diff(prints.spans))[:, 0]
     best, most = shares.argmax(axis=1), shares.max(axis=1)
     barred = np.array([name == UNKNOWN for name in (*hints, None)])[best] & (most >= _DISPUTED)
     usable = np.where(barred | (shares.sum(axis=1) - most >= _DISPUTED), 0, prints.seconds)

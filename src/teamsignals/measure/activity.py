@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from teamsignals.core.intervals import Intervals, covered, union
+from teamsignals.core.intervals import Intervals, covered, elapsed, union
 from teamsignals.core.signal import FloatArray, ticks
 
 ACTIVITY_RATE = 10.0  # Hz: about as fine as people code behaviour
@@ -22,9 +22,6 @@ def activity(events: Intervals, people: Sequence[str], end: float) -> FloatArray
     for own, person in zip(values, people, strict=True):
         starts, ends = times[owners == person].T
         spans = union(np.column_stack([starts, np.maximum(ends, starts + 1 / ACTIVITY_RATE)]))
-        if len(spans):
-            elapsed = np.r_[0, np.cumsum(np.diff(spans))].repeat(2)[1:-1]
-            shares = np.diff(np.interp(edges, spans.ravel(), elapsed)) * ACTIVITY_RATE
-            own[:] = shares.round(6)  # equal shares must tie
+        own[:] = (np.diff(elapsed(spans, edges)) * ACTIVITY_RATE).round(6)  # equal shares must tie
         own[~covered(events.observed[person], ACTIVITY_RATE, length)] = np.nan
     return values

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from teamsignals.core.intervals import UNKNOWN, Intervals, contains, union
+from teamsignals.core.intervals import UNKNOWN, Intervals, contains, union_of
 from teamsignals.core.signal import FloatArray
 
 UNCODED = ""
@@ -20,7 +20,7 @@ def paired_codes(first: Intervals, second: Intervals) -> list[tuple[str, str, fl
     coders = (first, second)
     named = all(UNKNOWN not in coder.observed for coder in coders)
     seconds: dict[tuple[str, str], float] = defaultdict(float)
-    observed = [union(np.vstack([union([]), *coder.observed.values()])) for coder in coders]
+    observed = [union_of(coder.observed.values()) for coder in coders]
     for person in sorted({*first.observed, *second.observed}) if named else [UNKNOWN]:
         tables = [c.table[c.table["person"] == person] if named else c.table for c in coders]
         spans = [table[["start", "end"]].to_numpy(float) for table in tables]

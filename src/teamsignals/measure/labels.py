@@ -8,7 +8,7 @@ import numpy as np
 
 from teamsignals.core.act4teams import ACT4TEAMS
 from teamsignals.core.errors import InputError, listing
-from teamsignals.core.intervals import Intervals, Spans, union
+from teamsignals.core.intervals import Intervals, Spans, overlaps, union_of
 from teamsignals.core.settings import Codes
 from teamsignals.core.signal import FloatArray
 from teamsignals.core.text import name_key
@@ -45,7 +45,7 @@ def cohesion_shares(
     table = codes.table
     group = table["label"].map(code_groups(table["label"].unique(), scheme)).to_numpy()
     seconds = overlaps(segments, table[["start", "end"]].to_numpy(float))
-    observed = union(np.vstack([union([]), *codes.observed.values()]))
+    observed = union_of(codes.observed.values())
     coverage = np.round(overlaps(segments, observed).sum(axis=1) / np.diff(segments)[:, 0], 9)
     coded = seconds.sum(axis=1)
     coded[(coded == 0) | (coverage < min_coverage)] = np.nan
@@ -70,9 +70,3 @@ def quartile_labels(shares: FloatArray, target: str) -> FloatArray:
 def code_key(code: str) -> str:
     """What two spellings of one code, or of one rated item, share."""
     return re.sub(r"[\s_]+", "", name_key(code))
-
-
-def overlaps(segments: Spans, spans: Spans) -> FloatArray:
-    """The seconds that each segment shares with each span, shape (segment, span)."""
-    ends = np.minimum(segments[:, 1:], spans[:, 1])
-    return np.asarray(np.maximum(ends - np.maximum(segments[:, :1], spans[:, 0]), 0.0))

@@ -6,7 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from teamsignals.core import turn_terms
-from teamsignals.core.intervals import UNKNOWN, Intervals, Spans, contains, intersect, union
+from teamsignals.core.intervals import (
+    UNKNOWN,
+    Intervals,
+    Spans,
+    contains,
+    intersect,
+    overlaps,
+    union,
+    union_of,
+)
 from teamsignals.core.settings import Speech
 from teamsignals.core.signal import BoolArray, FloatArray, IntArray
 from teamsignals.measure.utterances import NOBODY, Stretches, Talk, sort_talk
@@ -67,7 +76,7 @@ def turn_taking(
     talk = sort_talk(spoken[:-1], breaks, speech.short_utterance)
     doubtful = turns.unattributed
     talk = _timed_in_silence(talk, doubtful)
-    anyone = union(np.vstack(spoken))
+    anyone = union_of(spoken)
     silences = Stretches(np.zeros_like(anyone[1:, 0], int), anyone[:-1, 1], anyone[1:, 0])
     silences = silences.where(
         np.searchsorted(breaks, silences.start) == np.searchsorted(breaks, silences.end, "right")
@@ -201,9 +210,7 @@ def _of_team(talk: Talk, scope: _Scope) -> dict[str, float]:
 
 def _within(stretches: Stretches, scope: _Scope) -> FloatArray:
     """The seconds of each stretch that lie in the scope."""
-    end = np.minimum(stretches.end[:, None], scope.spans[:, 1])
-    start = np.maximum(stretches.start[:, None], scope.spans[:, 0])
-    return np.asarray(np.maximum(end - start, 0).sum(axis=1))
+    return np.asarray(overlaps(np.c_[stretches.start, stretches.end], scope.spans).sum(axis=1))
 
 
 def _evenness(shares: FloatArray) -> float:

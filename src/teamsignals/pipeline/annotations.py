@@ -8,7 +8,7 @@ import numpy as np
 
 from teamsignals.core.errors import InputError, Note, listing
 from teamsignals.core.evidence import Evidence
-from teamsignals.core.intervals import UNKNOWN, Intervals, Spans, interval_table, union
+from teamsignals.core.intervals import UNKNOWN, Intervals, Spans, interval_table, union_of
 from teamsignals.core.study import Meeting, Source
 from teamsignals.core.text import name_key, natural_order
 from teamsignals.formats.annotations.reader import Annotations, read_annotations
@@ -87,7 +87,7 @@ def _place(group: Sequence[_Read], notes: list[Note]) -> Intervals:
         times = np.array([row[1:3] for row in found.rows]).reshape(-1, 2)
         spans = holds(source, float(times.min(initial=0.0)), inf)
         for person in found.people:
-            observed[person] = union(np.vstack([observed.get(person, spans), spans]))
+            observed[person] = union_of([observed.get(person, spans), spans])
         first, last = spans[0] if len(spans) else (0.0, 0.0)
         times = np.clip(source.clock.to_meeting(times).round(9), first, last)
         inside = [

@@ -5,7 +5,13 @@ from dataclasses import replace
 
 from teamsignals.core.errors import InputError, Note, listing
 from teamsignals.core.evidence import Evidence
-from teamsignals.core.intervals import Intervals, Spans, complement, intersect, joined, union
+from teamsignals.core.intervals import (
+    Intervals,
+    Spans,
+    joined,
+    union,
+    without,
+)
 from teamsignals.core.limits import MOST_PEOPLE
 from teamsignals.core.study import Meeting
 from teamsignals.core.text import clock_time
@@ -176,7 +182,7 @@ def _kept(
             for row in meeting.exclusions
             if row.kind in (None, *kinds_of(what, person)) and row.person in ("", person)
         ]
-        return intersect(union(span), complement(union(out)))
+        return without(union(span), union(out))
 
     return kept
 

@@ -6,7 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from teamsignals.core.errors import InputError
-from teamsignals.core.intervals import Spans, complement, contains, intersect, union
+from teamsignals.core.intervals import (
+    Spans,
+    contains,
+    union,
+    union_of,
+    without,
+)
 from teamsignals.core.limits import MOST_SECONDS
 from teamsignals.core.samples import Series
 from teamsignals.core.signal import FloatArray, ticks
@@ -54,8 +60,8 @@ def shares(parts: Sequence[Part]) -> list[Spans]:
     used = []
     for part in parts:
         before, own = taken.get(part.person, union([])), part.holds
-        used.append(intersect(own, complement(before)))
-        taken[part.person] = union(np.vstack([before, own]))
+        used.append(without(own, before))
+        taken[part.person] = union_of([before, own])
     return used
 
 

@@ -10,12 +10,12 @@ from teamsignals.core.errors import Note, listing
 from teamsignals.core.intervals import (
     UNKNOWN,
     Spans,
-    complement,
     contains,
     covered,
     duration,
-    intersect,
     union,
+    union_of,
+    without,
 )
 from teamsignals.core.samples import Series
 from teamsignals.core.signal import BoolArray, FloatArray, IntArray, runs
@@ -63,7 +63,7 @@ class Speaking:
         if not (is_gated(level) or near_speech[live].sum() > _GATED_SHARE * live.sum()):
             off = _spans(level <= SILENT)
             off = off[off[:, 1] - off[:, 0] >= _MUTED]
-            observed = intersect(observed, complement(off))
+            observed = without(observed, off)
             if len(off):
                 text = (
                     f"{f'The microphone of {person}' if person else 'The room microphone'} is "
@@ -117,9 +117,7 @@ def from_worn(
             unowned.append((found.speech[person], found.observed[person]))
             found.speech[person] = found.observed[person] = union([])
     if unowned:
-        found.speech[UNKNOWN], found.observed[UNKNOWN] = (
-            union(np.vstack(spans)) for spans in zip(*unowned, strict=True)
-        )
+        found.speech[UNKNOWN], found.observed[UNKNOWN] = map(union_of, zip(*unowned, strict=True))
     if shared:
         found.notes.append(indistinct([people[i] for i in shared]))
     return found
@@ -167,8 +165,8 @@ def from_room(
     """Everyone's voice in room microphones, over their `given` turns."""
     microphones = [microphone.of(UNKNOWN) for microphone in microphones]
     (level,), _ = levels_on_clock(microphones)
-    alone = {p: intersect(given[p], complement(others(given, p))) for p in given if p}
-    wanted = union(np.vstack([union([]), *alone.values()]))
+    alone = {p: without(given[p], others(given, p)) for p in given if p}
+    wanted = union_of(alone.values())
     rows = listener.voices(microphones, {UNKNOWN: wanted}, judge=False).get(UNKNOWN)
     found = Speaking(voice={} if rows is None else voice_of(alone, rows))
     found.add(UNKNOWN, level, covered(wanted, FRAME_RATE, len(level)))
@@ -202,7 +200,7 @@ def unworn(
     if not expected and duration(speech) < max(_STRANGER, _STRANGER_SHARE * duration(owned)):
         return False
     found.speech[UNKNOWN] = speech
-    found.observed[UNKNOWN] = union(np.vstack(list(found.observed.values())))
+    found.observed[UNKNOWN] = union_of(found.observed.values())
     return True
 
 
@@ -223,13 +221,13 @@ def _anyone(
 
 def _apart(heard: Spans, owned: Spans) -> Spans:
     """What the speech model `heard` that is not merely the edge of `owned` speech."""
-    rest = intersect(heard, complement(union(owned + np.array([-_HANGOVER, _HANGOVER]))))
+    rest = without(heard, union(owned + np.array([-_HANGOVER, _HANGOVER])))
     return np.asarray(rest[rest[:, 1] - rest[:, 0] >= _LEAST_UNWORN])
 
 
 def others(turns: Mapping[str, Spans], person: str) -> Spans:
     """When anyone but `person` has a turn."""
-    return union(np.vstack([union([]), *(own for p, own in turns.items() if p != person)]))
+    return union_of(own for p, own in turns.items() if p != person)
 
 
 def prosody(voice: Series, speech: Spans, overlapped: Spans, min_pause: float) -> Series:

@@ -16,6 +16,7 @@ from teamsignals.core.intervals import (
     covered,
     intersect,
     union,
+    union_of,
 )
 from teamsignals.core.samples import Samples, Series
 from teamsignals.core.signal import Signal, people_of
@@ -107,5 +108,5 @@ def _unnamed(turns: Intervals, kept: _Own) -> Intervals:
     person = turns.table["person"]
     return Intervals(
         turns.table.assign(person=person.mask(person.isin(guests), UNKNOWN)),
-        observed | {UNKNOWN: union(np.vstack(nameless))},
+        observed | {UNKNOWN: union_of(nameless)},
     )

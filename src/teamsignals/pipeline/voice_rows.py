@@ -3,10 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from teamsignals.core.errors import Note
-from teamsignals.core.intervals import UNKNOWN, Spans, complement, intersect, union
+from teamsignals.core.intervals import UNKNOWN, Spans, complement, intersect, union, union_of
 from teamsignals.core.study import Meeting, Source
 from teamsignals.pipeline.names import is_found
 
@@ -61,10 +59,10 @@ def named_voices(
         own = [replace(row, person=_whose(row, name, meeting)) for row in own]
         rows += own
         held = [(row.person, union([row.start, row.end])) for row in own]
-        rest = complement(union(np.vstack([time for _, time in held])))
+        rest = complement(union_of(time for _, time in held))
         for person, time in (*held, (meeting.person(name), rest)):
             if len(part := intersect(spans, time)):
-                speech[person] = union(np.vstack([speech.get(person, part), part]))
+                speech[person] = union_of([speech.get(person, part), part])
     return speech, rows + spare, _unheard(spare, len(voices))
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from teamsignals.core.intervals import UNKNOWN, complement, intersect
+from teamsignals.core.intervals import UNKNOWN, without
 from teamsignals.core.results import MeetingResult
 from teamsignals.core.signal import FloatArray, runs
 from teamsignals.core.text import natural_order
@@ -38,7 +38,7 @@ def who_spoke(result: MeetingResult, colours: Mapping[str, str]) -> Spec | None:
         Lane(
             voice or ("Speaker unknown" if named else "Anyone"),
             strokes(start[who == voice], end[who == voice], 0, colours.get(voice, MUTED), width=18),
-            intersect(complement(result.heard.get(voice, whole)), whole).tolist(),
+            without(whole, result.heard.get(voice, whole)).tolist(),
         )
         for voice in named + [UNKNOWN] * (UNKNOWN in who)
     ]

@@ -1,6 +1,6 @@
 """Tiles, people and freezes in staged calls, and rooms taken for calls: python benchmarks/calls.py
 
-The talkers are those held out of tuning, and so are the styles meet and light.
+The talkers are those held out of tuning; the office was not.
 """
 
 from itertools import islice, pairwise

@@ -5,6 +5,7 @@ Values have shape (person, time), NaN where unknown. Pairs come in the order of
 """
 
 from collections.abc import Iterator
+from typing import TypeAlias
 
 import numba
 import numpy as np
@@ -17,9 +18,11 @@ from teamsignals.measure.moments import pearson
 _PRECISION = 1e-5  # of sums in single precision, relative
 _OPENINGS = 12  # the fewest that fit into a recording, so that most of it is shifted
 _TRANSFORM_NOISE = 1e-9  # a sum of squares under this is zero but for the FFT's rounding
-_HELD_BYTES = 80_000_000  # of spectra at once: all of an hour's, but two people's of ten hours
+_HELD_BYTES = 2**26  # of spectra at once: all of an hour's, but one person's of ten hours
 # The power of each person's values in the six sums. Two sums at a time stay in the CPU's cache.
-_FIRST, _SECOND = np.array([[0, 1], [0, 2], [0, 1]]), np.array([[0, 0], [1, 0], [2, 1]])
+_POWERS = ((0, 0), (1, 0)), ((0, 1), (2, 0)), ((0, 2), (1, 1))
+
+_Spectra: TypeAlias = list[NDArray[np.complex128]]
 
 
 def detrended_ranks(values: FloatArray, half_width: int) -> FloatArray:
@@ -54,9 +57,9 @@ def lagged_in_cuts(
 
 
 def _sums_in_cuts(values: FloatArray, starts: IntArray, length: int, reach: int) -> FloatArray:
-    circle = np.ascontiguousarray(np.hstack([values, values[:, :length]]), np.float32)
-    seen = np.isfinite(circle).astype(np.float32)
-    circle = np.nan_to_num(circle)
+    circle = np.ascontiguousarray(np.hstack([values, values[:, :length]], dtype=np.float32))
+    unknown = np.isnan(circle)
+    circle[unknown], seen = 0, (~unknown).astype(np.float32)
     pairs = len(values) * (len(values) - 1) // 2
     sums = np.zeros((6, len(starts), pairs, 2 * reach + 1), np.float32)
     _lagged_sums(circle, seen, starts, length, sums)
@@ -81,12 +84,13 @@ def lagged_round_circle(
     shape = len(starts), people * (people - 1) // 2
     r, lags = np.empty(shape), np.empty(shape, int)
     sums = np.empty((3, 2, len(starts), 2 * reach + 1))
+    products = np.empty((2, size // 2 + 1), complex)
     for a, b, first, second in _spectra_by_pair(values, size):
         pair = a * (2 * people - a - 1) // 2 + b - a - 1
         apart = (starts[:, b, None] - starts[:, a, None] + np.arange(-reach, reach + 1)) % length
-        for two, i, j in zip(sums, _FIRST, _SECOND, strict=True):
-            products = first[i]
-            products *= second[j]
+        for two, powers in zip(sums, _POWERS, strict=True):
+            for product, (i, j) in zip(products, powers, strict=True):
+                np.multiply(first[i].conj(), second[j], out=product)
             linear = fft.irfft(products, size, overwrite_x=True)
             two[:] = (linear[:, :length] + linear[:, -length:]).take(apart, axis=1)
         six = sums.reshape(6, *apart.shape) + fixed[:, :, pair]
@@ -97,19 +101,19 @@ def lagged_round_circle(
 
 def _spectra_by_pair(
     values: FloatArray, size: int
-) -> Iterator[tuple[int, int, NDArray[np.complex128], NDArray[np.complex128]]]:
-    """Each pair, and the spectra of its values' powers 0 to 2. The first person's are conjugate."""
+) -> Iterator[tuple[int, int, _Spectra, _Spectra]]:
+    """Each pair, and for both of them the spectra of their values' powers 0 to 2."""
 
-    def spectra(person: int) -> NDArray[np.complex128]:
+    def spectra(person: int) -> _Spectra:
         seen = np.isfinite(values[person])
         known = np.where(seen, values[person], 0.0)
-        return np.asarray(fft.rfft([seen, known, known**2], size), np.complex128)
+        return [fft.rfft(power, size) for power in (seen.astype(float), known, known**2)]
 
     most = max(_HELD_BYTES // (24 * size), 1)
     for start in range(1, len(values), most):
         held = {b: spectra(b) for b in range(start, min(start + most, len(values)))}
         for a in range(max(held)):
-            first = (held[a] if a in held else spectra(a)).conj()
+            first = held.get(a) or spectra(a)
             yield from ((a, b, first, held[b]) for b in held if b > a)
         del held, first
 

@@ -64,7 +64,7 @@ def batches(family: Family, settings: Settings, *, tested: bool) -> Iterator[Bat
     """Measure every scope, and its surrogates if they are wanted and the recording long enough."""
     first, last = family.scopes[0]
     values, people = family.values[:, first:last], len(family.values)
-    closed, kept = _close_shared_gaps(values, family.reach)
+    kept = _without_shared_gaps(values, family.reach)
     long_enough = len(kept) - family.reach >= family.shortest - 1
     count = settings.chance.surrogates if tested and long_enough else 0
     luck = np.random.default_rng(settings.chance.seed).random((people, count))
@@ -76,6 +76,8 @@ def batches(family: Family, settings: Settings, *, tested: bool) -> Iterator[Bat
         if length == last - first:
             drawn = (luck.T * len(kept)).astype(int)
             starts = np.ascontiguousarray(np.vstack([np.zeros((len(scopes), people), int), drawn]))
+            closed = values.take(kept, axis=1, mode="clip")
+            closed[:, kept >= length] = np.nan
             found = family.whole(
                 closed, starts, kept - (length - 1) / 2, fewest_steps(length, coverage)
             )
@@ -178,14 +180,13 @@ def present_steps(values: FloatArray, reach: int) -> BoolArray:
     return present
 
 
-def _close_shared_gaps(values: FloatArray, reach: int) -> tuple[FloatArray, IntArray]:
-    """`values` with each gap of everyone's, and their end, as `reach` unknown steps at the most.
+def _without_shared_gaps(values: FloatArray, reach: int) -> IntArray:
+    """The steps to keep, so that a gap of everyone's, and the end, is `reach` steps at the most.
 
     No measure can tell. Shifted whole, a break would fall at a different time for each person,
-    and surrogates would have less in common than the real team. Also gives the steps kept.
+    and surrogates would have less in common than the real team.
     """
-    padded = np.pad(values, ((0, 0), (0, reach)), constant_values=np.nan)
-    steps = np.arange(padded.shape[1])
-    latest = np.maximum.accumulate(np.where(np.isnan(padded).all(axis=0), -reach - 1, steps))
-    kept = steps[steps - latest <= reach]
-    return np.ascontiguousarray(padded[:, kept]), kept
+    unknown = np.r_[np.isnan(values).all(axis=0), np.ones(reach, bool)]
+    steps = np.arange(len(unknown))
+    latest = np.maximum.accumulate(np.where(unknown, -reach - 1, steps))
+    return np.asarray(steps[steps - latest <= reach])

@@ -1,7 +1,6 @@
 """A signal's figures for every pair and for the team, in every scope, beside chance."""
 
 from collections.abc import Callable, Container, Sequence
-from dataclasses import replace
 from typing import TypeAlias
 
 import numpy as np
@@ -115,7 +114,8 @@ def _figures(
     draw = shuffled_batches if tested and settings.chance.null == "shuffle" else batches
 
     def measure(order: IntArray) -> list[Batch]:
-        return list(draw(replace(family, values=family.values[order]), settings, tested=tested))
+        family.values[:] = family.values[order]  # they are this call's own, and may be large
+        return list(draw(family, settings, tested=tested))
 
     return pair_figures(family.values, measure, measures, coverage, settings)
 

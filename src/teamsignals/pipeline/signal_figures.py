@@ -166,9 +166,10 @@ def _badge(like: Track, axes: FloatArray, timeline: Timeline, settings: Settings
     del windows[SUMMARY_CHANNEL]
     for channel, rows in windows.items():
         figures = replace(track, channel=channel).figures(written=written)
-        figures.pair, figures.team = windowed_figures(
+        pair, figures.team = windowed_figures(
             np.array(rows), coverage, timeline, settings, tested=written
         )
+        figures.pair = pair if written else {}
         measured.figures.append(figures)
     return measured
 

@@ -97,6 +97,6 @@ def test_a_seat_is_empty_only_while_it_is_still_and_shows_no_one_of_the_right_si
     joints, energy = sitter(time), np.full(600, 0.05)
     joints[100:200], energy[100:200] = sitter(time[:100], size=30), 0  # gone; a poster shows
     joints[300:400] = np.nan  # lost by the model, and moving
-    taken, tracked = occupancy(*(a[:, None] for a in (body_size(joints), energy, energy)))
+    [(taken, tracked)] = occupancy([(body_size(joints), energy, energy)])
     assert np.flatnonzero(~taken).tolist() == list(range(100, 200))
     assert np.flatnonzero(~tracked).tolist() == [*range(100, 200), *range(300, 400)]

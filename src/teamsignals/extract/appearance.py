@@ -8,9 +8,9 @@ import numpy as np
 
 from teamsignals.core.signal import FloatArray
 from teamsignals.core.study import Box
-from teamsignals.extract.joints import known_mean
 from teamsignals.extract.sighting import Head
-from teamsignals.formats.video import Frame
+from teamsignals.formats.video import Frame, Pixels
+from teamsignals.measure.moments import mean
 
 _PIXELS = 48  # to a shoulder width
 _SIDES, _ABOVE, _BELOW = 0.5, 0.5, 1.0  # shoulder widths round the head that are sampled
@@ -33,10 +33,15 @@ _SKIN = slice(27, 36)
 _WEIGHTS = np.r_[np.full(36, 1 / 9), np.full(63, 1 / 63)]
 
 
+def log_colours(pixels: Pixels) -> FloatArray:
+    """Colours on a scale on which a change of light is the same step for all."""
+    return np.asarray(np.log(pixels + np.float32(_DARK)))
+
+
 def room_colours(frame: Frame) -> FloatArray:
     """A sample of the picture. The median of its change from another's is that of the light."""
     picture = frame.colour((0, 0, frame.video.width, frame.video.height), *_ROOM)
-    return np.asarray(np.log(picture.reshape(-1, 3) + np.float32(_DARK)))
+    return log_colours(picture.reshape(-1, 3))
 
 
 def appearance(
@@ -52,7 +57,7 @@ def appearance(
     sides = np.array([2 * _SIDES, _ABOVE + _BELOW])
     columns, rows = np.rint(sides * _PIXELS).astype(int).tolist()
     picture = frame.colour((*corner, *(sides * head.size)), columns, rows)
-    colours = (np.log(picture + np.float32(_DARK)) - light) @ _TO_OPPONENTS
+    colours = (log_colours(picture) - light) @ _TO_OPPONENTS
     x, y = (
         c + (np.arange(n) + 0.5) * head.size / _PIXELS
         for c, n in zip(corner, (columns, rows), strict=True)
@@ -89,9 +94,7 @@ def usual(appearances: FloatArray) -> FloatArray:
     """The mean of the middle half of `appearances` (look, value), value by value."""
     ranked, known = np.sort(appearances, axis=0), np.isfinite(appearances).sum(axis=0)
     rank = np.arange(len(ranked))[:, None]
-    return known_mean(
-        np.where((rank >= known // 4) & (rank < known - known // 4), ranked, np.nan), 0
-    )
+    return mean(np.where((rank >= known // 4) & (rank < known - known // 4), ranked, np.nan), 0)
 
 
 def _window(sides: float, top: float, bottom: float) -> tuple[slice, slice]:

@@ -9,18 +9,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from teamsignals.core.intervals import Spans, union
 from teamsignals.core.signal import VIDEO_RATE, BoolArray, FloatArray
-from teamsignals.extract.joints import (
-    EARS,
-    HEAD,
-    NOSE,
-    SHOULDERS,
-    WORLD,
-    WRISTS,
-    XY,
-    body_size,
-    known_mean,
-    known_median,
-)
+from teamsignals.extract.joints import EARS, HEAD, NOSE, SHOULDERS, WORLD, WRISTS, XY, body_size
+from teamsignals.measure.moments import mean, median
 
 _LEAST_NECK = 0.2  # shoulder widths by which the ears are above the shoulders in a level view
 _NOD_DEPTH = 0.025  # shoulder widths (about 1 cm) that the face dips and rises again
@@ -36,7 +26,7 @@ def movement(skeleton: FloatArray, joints: list[int], trusted: BoolArray) -> Flo
     padded = np.pad(steps, [(1, 1), (0, 0), (0, 0)], constant_values=np.nan)
     before, after = (np.where(np.isnan(side), steps, side) for side in (padded[:-2], padded[2:]))
     speed = np.linalg.norm(steps / 2 + (before + after) / 4, axis=-1) * VIDEO_RATE
-    return known_mean(speed, axis=1).astype(np.float32)
+    return mean(speed, axis=1).astype(np.float32)
 
 
 def head_movement(skeleton: FloatArray, trusted: BoolArray) -> FloatArray:
@@ -54,24 +44,24 @@ def lean(skeleton: FloatArray) -> FloatArray:
     3-D it is that line's tilt in the picture, toward the side that the person usually faces.
     """
     left, right = (skeleton[:, shoulder] for shoulder in SHOULDERS)
-    neck = known_mean(skeleton[:, EARS], axis=1) - (left + right) / 2
+    neck = mean(skeleton[:, EARS], axis=1) - (left + right) / 2
     x, y, z = neck[:, WORLD].T
     if np.isfinite(z).any():
         across = (left - right)[:, WORLD]
         forward = (x * across[:, 2] - z * across[:, 0]) / np.hypot(*across[:, ::2].T).clip(1e-6)
     else:
         x, y = neck[:, XY].T
-        nose = skeleton[:, NOSE, 0] - known_mean(skeleton[:, EARS, 0], axis=1)
-        forward = -x if known_median(nose) < 0 else x
+        nose = skeleton[:, NOSE, 0] - mean(skeleton[:, EARS, 0], axis=1)
+        forward = -x if median(nose) < 0 else x
     angle = np.degrees(np.arctan2(forward, -y))
     angle[(y >= 0) | (not level_view(skeleton))] = np.nan
-    return np.asarray(angle - known_median(angle), np.float32)
+    return np.asarray(angle - median(angle), np.float32)
 
 
 def level_view(skeleton: FloatArray) -> bool:
     """Whether the ears are seen well above the shoulders, as they are not from overhead."""
     points = _scaled(skeleton, [*EARS, *SHOULDERS])[..., 1]
-    return known_median(known_mean(points[:, 2:], 1) - known_mean(points[:, :2], 1)) > _LEAST_NECK
+    return median(mean(points[:, 2:], 1) - mean(points[:, :2], 1)) > _LEAST_NECK
 
 
 def nods(skeleton: FloatArray, trusted: BoolArray) -> tuple[Spans, BoolArray]:
@@ -80,7 +70,7 @@ def nods(skeleton: FloatArray, trusted: BoolArray) -> tuple[Spans, BoolArray]:
     A nod is a quick dip and rise of the face that is neither the shoulders' nor a turn.
     """
     steps = np.diff(_scaled(skeleton, [*HEAD[:3], *SHOULDERS]), axis=0, prepend=np.nan)
-    face, body = known_mean(steps[:, :3], axis=1), known_mean(steps[:, 3:], axis=1)
+    face, body = mean(steps[:, :3], axis=1), mean(steps[:, 3:], axis=1)
     seen = np.isfinite(face[:, 1])
     # A close-up has no shoulders by which to tell a nod from a knocked camera.
     own = np.where(np.isnan(body), face * trusted[:, None], face - body)
@@ -110,4 +100,4 @@ def _scaled(skeleton: FloatArray, joints: list[int]) -> FloatArray:
     """Positions as the camera sees them, in shoulder widths: depth is too noisy for speeds."""
     if not np.isfinite(skeleton[..., 0]).any():
         skeleton = skeleton[..., WORLD]
-    return skeleton[:, joints, XY] / (known_median(body_size(skeleton)) or np.nan)
+    return skeleton[:, joints, XY] / (median(body_size(skeleton)) or np.nan)

@@ -9,8 +9,8 @@ import numpy as np
 
 from teamsignals.core.signal import FloatArray
 from teamsignals.extract.appearance import unlikeness, usual
-from teamsignals.extract.joints import known_median
 from teamsignals.extract.visits import Visit, transformed
+from teamsignals.measure.moments import median
 
 # Unlikeness, beyond that from look to look, up to which two visits may be one person's; what
 # another spot's light and angle add; and how much more shows that they are two people's.
@@ -150,7 +150,7 @@ def _person(visits: list[Visit]) -> _Person:
         looks = np.vstack([visit.appearances for visit in visits if visit.spot == spot])
         looks = looks[:: 1 + len(looks) // _PORTRAYED]
         middle = usual(looks)
-        portraits.append(_Portrait(spot, middle, known_median(unlikeness(looks, middle))))
+        portraits.append(_Portrait(spot, middle, median(unlikeness(looks, middle))))
     return _Person(visits, portraits)
 
 

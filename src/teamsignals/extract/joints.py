@@ -24,15 +24,3 @@ def body_size(joints: FloatArray) -> FloatArray:
     a, b = _SPANS
     lengths = np.hypot(joints[..., a, 0] - joints[..., b, 0], joints[..., a, 1] - joints[..., b, 1])
     return np.asarray(np.fmax.reduce(lengths * _SPANS_TO_SHOULDERS, axis=-1))
-
-
-def known_mean(values: FloatArray, axis: int) -> FloatArray:
-    """The mean of what is not NaN; NaN, and no warning, where all is."""
-    count = np.isfinite(values).sum(axis=axis)
-    return np.asarray(np.nansum(values, axis=axis) / np.where(count, count, np.nan))
-
-
-def known_median(values: FloatArray) -> float:
-    """Likewise the median, of all `values`."""
-    known = values[np.isfinite(values)]
-    return float(np.median(known)) if len(known) else np.nan

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from teamsignals.core.signal import VIDEO_RATE, BoolArray, FloatArray, runs
-from teamsignals.extract.joints import known_median
+from teamsignals.measure.moments import median
 
 _MOVING = 0.002  # share of a seat's pixels
 _SIZES = (0.5, 2.0)  # of the usual shoulder width; others are a poster behind or someone in front
@@ -39,7 +39,7 @@ def occupancy(stays: Sequence[tuple[FloatArray, FloatArray, FloatArray]]) -> lis
 
 def _tracked(size: FloatArray, moving: BoolArray) -> BoolArray:
     seen = np.isfinite(size)
-    usual = known_median(size[moving] if (seen & moving).any() else size)
+    usual = median(size[moving] if (seen & moving).any() else size)
     seen = (size > _SIZES[0] * usual) & (size < _SIZES[1] * usual)
     return np.asarray(seen & ((seen & moving).sum() >= _RECOGNISED * moving.sum()))
 

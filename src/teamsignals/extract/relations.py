@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from teamsignals.core.signal import FloatArray
-from teamsignals.extract.joints import EARS, NOSE, WORLD, body_size, known_mean, known_median
+from teamsignals.extract.joints import EARS, NOSE, WORLD, body_size
+from teamsignals.measure.moments import mean, median
 
 _CAMERA_DISTANCE = 8.0  # shoulder widths (about 3 m) to the median person; no file says it
 _NOSE_TO_EAR_SPAN = 0.7  # how far the nose is in front of the ears, over their distance
@@ -26,7 +27,7 @@ class Bearing(NamedTuple):
 
 def bearing(skeleton: FloatArray) -> Bearing:
     """From (tick, joint, value)."""
-    nose, ears = skeleton[:, NOSE], known_mean(skeleton[:, EARS], axis=1)
+    nose, ears = skeleton[:, NOSE], mean(skeleton[:, EARS], axis=1)
     ahead = (nose - ears)[:, WORLD]
     if np.isfinite(ahead).any():
         yaw = np.arctan2(ahead[:, 0], -ahead[:, 2])
@@ -34,7 +35,7 @@ def bearing(skeleton: FloatArray) -> Bearing:
         # A 2-D tracker drops the far ear of a head in profile.
         span = np.nan_to_num(skeleton[:, EARS[0], 0] - skeleton[:, EARS[1], 0])
         yaw = np.arctan2((nose - ears)[:, 0] / _NOSE_TO_EAR_SPAN, span)
-    return Bearing(ears[:, 0], yaw, known_median(ears[:, 1]), known_median(body_size(skeleton)))
+    return Bearing(ears[:, 0], yaw, median(ears[:, 1]), median(body_size(skeleton)))
 
 
 def tiled(people: Sequence[Bearing]) -> bool:
@@ -50,7 +51,7 @@ def places(people: Sequence[Bearing]) -> tuple[FloatArray, FloatArray, FloatArra
     """In shoulder widths: each head's place across the room by tick, its usual one, its depth."""
     x = np.column_stack([person.x for person in people])
     size = np.array([person.size for person in people])
-    usual = np.array([known_median(person.x) for person in people])
+    usual = np.array([median(person.x) for person in people])
     centre = (usual.min() + usual.max()) / 2
     return (x - centre) / size, (usual - centre) / size, _CAMERA_DISTANCE * np.median(size) / size
 

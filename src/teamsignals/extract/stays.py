@@ -7,16 +7,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from teamsignals.core.intervals import Spans, complement, duration, intersect, union
+from teamsignals.core.intervals import (
+    Spans,
+    duration,
+    intersect,
+    union,
+    union_of,
+    without,
+)
 from teamsignals.core.study import Box
 from teamsignals.extract.boxes import Place, area, inside, outside, overlap
 from teamsignals.extract.identities import identify, with_glimpses
-from teamsignals.extract.joints import known_median
 from teamsignals.extract.life import living
 from teamsignals.extract.seats import LEAST_SHARE, ONE_SEAT, parted, reading_order, usual_head
 from teamsignals.extract.sighting import Head
 from teamsignals.extract.visits import Visit, find_visits
 from teamsignals.extract.watching import Look
+from teamsignals.measure.moments import median
 
 _PASSING = 1.4  # s at one spot, under which someone is only walking by
 _STROLL = 0.2  # shoulder widths a second across a spot, over which likewise
@@ -86,7 +93,7 @@ def find_stays(looks: Sequence[Look], regulars: Sequence[Head], picture: Box) ->
         for (spot, box), (other, there) in product(boxes.items(), by_spot(others).items()):
             brief = duration(intersect(there, whole)) < _MEMBER[1]
             if spot in person and other != spot and brief and _covers(spots[other], box):
-                person[spot] = intersect(person[spot], complement(there))
+                person[spot] = without(person[spot], there)
     stays = [found for person in people if (found := _places(person, spots, boxes, held))]
     order = reading_order({own[0].box for own in stays})
     stays.sort(key=lambda own: (order.index(own[0].box), own[0].start))
@@ -98,7 +105,7 @@ def _visits(looks: Sequence[Look], regulars: Sequence[Head]) -> tuple[list[Head]
     """The spots, and the visits that are no poster's. A regular's life is known already."""
     spots, visits = find_visits(looks, regulars)
     lives = [
-        inf if v.spot < len(regulars) else known_median(np.array([seen.life for seen in v.seen]))
+        inf if v.spot < len(regulars) else median(np.array([seen.life for seen in v.seen]))
         for v in visits
     ]
     alive = compress(visits, living([spots[v.spot].size for v in visits], np.array(lives)))
@@ -123,7 +130,7 @@ def _held(people: list[dict[int, Spans]], whole: Spans) -> dict[int, Spans]:
     """When each spot has anyone."""
     held: dict[int, Spans] = {}
     for spot, own in (stay for person in people for stay in person.items()):
-        held[spot] = intersect(union(np.vstack([held.get(spot, own), own])), whole)
+        held[spot] = intersect(union_of([held.get(spot, own), own]), whole)
     return held
 
 
@@ -161,6 +168,6 @@ def _places(
     places = [
         Place(box, round(start, 2), round(end, 2))
         for box, spans in by_box.items()
-        for start, end in union(np.vstack(spans), bridge=_PASSING).tolist()
+        for start, end in union_of(spans, bridge=_PASSING).tolist()
     ]
     return sorted(places, key=lambda place: place.start)

@@ -9,10 +9,10 @@ import scipy
 
 from teamsignals.core.signal import BoolArray, FloatArray, runs
 from teamsignals.extract.appearance import CLOTHES, HEAD, SHADING, unlikeness
-from teamsignals.extract.joints import known_mean
 from teamsignals.extract.seats import ONE_SEAT, straying, usual_head
 from teamsignals.extract.sighting import Head
 from teamsignals.extract.watching import Look, Seen
+from teamsignals.measure.moments import mean
 
 _SHORT, _LONG = 4, 24  # looks on each side of a moment by which a change of person is judged
 # Unlikeness saved by taking it that people changed seats: what is plain at once, and what counts
@@ -114,7 +114,7 @@ def _either_side(held: list[dict[int, Seen]], look: int, reach: int) -> list[dic
     """Each spot's mean appearance up to a look, and from it on, for as long as it is not empty."""
     return [
         {
-            spot: known_mean(np.array([own[i].appearance for i in takewhile(own.get, looks)]), 0)
+            spot: mean(np.array([own[i].appearance for i in takewhile(own.get, looks)]), 0)
             for spot, own in enumerate(held)
             if looks[0] in own
         }

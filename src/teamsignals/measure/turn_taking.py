@@ -18,6 +18,7 @@ from teamsignals.core.intervals import (
 )
 from teamsignals.core.settings import Speech
 from teamsignals.core.signal import BoolArray, FloatArray, IntArray
+from teamsignals.measure.moments import median, ratio
 from teamsignals.measure.utterances import NOBODY, Stretches, Talk, sort_talk
 
 SILENCE = ("silence", "silence_length")  # the measures to which it does not matter who speaks
@@ -124,15 +125,15 @@ def turn_taking(
         # Some people's microphones say nothing of whether the others are silent.
         if heard[-1] or (members.sum() > 1 and members.all()):
             team["silence"] = seconds @ ~talking.any(axis=1) / seconds.sum()
-            team["silence_length"] = _median(silences.length[scope.holds(silences)])
+            team["silence_length"] = median(silences.length[scope.holds(silences)])
         if known < min_coverage:
             person = {}
         elif members.sum() > 1:
             voiced = talking[:, :-1].sum(axis=1) + in_doubt[first:last][common]
-            share = _ratio(own, own[members].sum())
+            share = ratio(own, own[members].sum())
             person |= {"speaking_share": share, **_of_people(talk, scope)}
             team |= {
-                "overlap": float(_ratio(seconds @ (voiced > 1), seconds @ (voiced > 0))),
+                "overlap": float(ratio(seconds @ (voiced > 1), seconds @ (voiced > 0))),
                 "evenness": _evenness(share[members]),
                 **_of_team(talk, scope),
             }
@@ -165,8 +166,8 @@ def _of_people(talk: Talk, scope: _Scope) -> dict[str, FloatArray]:
     short, everyone = scope.holds(talk.short), range(len(scope.members))
     return {
         "turns": scope.rate(turns.person),
-        "turn_length": np.array([_median(turns.length[turns.person == i]) for i in everyone]),
-        "pause_length": np.array([_median(pauses.length[pauses.person == i]) for i in everyone]),
+        "turn_length": np.array([median(turns.length[turns.person == i]) for i in everyone]),
+        "pause_length": np.array([median(pauses.length[pauses.person == i]) for i in everyone]),
         "short_utterances": scope.rate(talk.short.person[short & (talk.host != NOBODY)]),
         "short_replies": scope.rate(talk.short.person[short & (talk.host == NOBODY)]),
         "interruptions_won": scope.rate(won.person),
@@ -185,8 +186,8 @@ def _of_pairs(talk: Talk, scope: _Scope) -> dict[str, FloatArray]:
     changes = counts(talk.follows, talk.turns)
     held = np.bincount(talk.turns.person, _within(talk.turns, scope), size) / 60
     return {
-        "follows": _ratio(changes, changes.sum()),
-        "responds": _ratio(counts(talk.host, talk.short), held[:, None]),
+        "follows": ratio(changes, changes.sum()),
+        "responds": ratio(counts(talk.host, talk.short), held[:, None]),
     }
 
 
@@ -198,9 +199,9 @@ def _of_team(talk: Talk, scope: _Scope) -> dict[str, float]:
     responses = scope.holds(talk.short) & (talk.host != NOBODY)
     return {
         "speaker_changes": changes.sum() / scope.minutes,
-        "change_gap": _median(talk.gap[changes & ~np.isnan(talk.gap)]),
+        "change_gap": median(talk.gap[changes]),
         "back_and_forth": returns.mean() if len(returns) and scope.members.sum() > 2 else np.nan,
-        "turn_length": _median(talk.turns.length[starts]),
+        "turn_length": median(talk.turns.length[starts]),
         "longest_turn": _within(talk.turns, scope).max(initial=0.0) or np.nan,
         "short_utterances": responses.sum() / scope.minutes,
         "interruptions": (scope.holds(talk.won).sum() + scope.holds(talk.lost).sum())
@@ -216,14 +217,3 @@ def _within(stretches: Stretches, scope: _Scope) -> FloatArray:
 def _evenness(shares: FloatArray) -> float:
     logs = np.log(np.where(shares > 0, shares, 1.0))
     return float(abs(shares @ logs) / np.log(len(shares)))
-
-
-def _median(values: FloatArray) -> float:
-    """As `np.median`, at a tenth of its cost on a few values, and NaN for none."""
-    ordered = np.sort(values)
-    size = len(ordered)
-    return float(ordered[(size - 1) // 2] + ordered[size // 2]) / 2 if size else np.nan
-
-
-def _ratio(part: FloatArray | IntArray, whole: FloatArray | float) -> FloatArray:
-    return np.asarray(part / np.where(whole > 0, whole, np.nan))

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from teamsignals.core.signal import BoolArray, FloatArray, IntArray
-from teamsignals.extract.joints import SHOULDERS, WORLD, XY, body_size, known_median
+from teamsignals.extract.joints import SHOULDERS, WORLD, XY, body_size
+from teamsignals.measure.moments import median
 
 CLIP = 64  # frames, the same instants for all members
 STEP = 4  # frames for which every branch gives one vector
@@ -88,9 +89,9 @@ def skeleton_stream(pose: FloatArray) -> FloatArray:
     stream = np.empty((*pose.shape[:3], 3), np.float32)
     for member in range(pose.shape[1]):
         picture, world = pose[:, member, :, XY], pose[:, member, :, WORLD]
-        flat = _about_usual(picture) / (known_median(body_size(pose[:, member])) or np.nan)
+        flat = _about_usual(picture) / (median(body_size(pose[:, member])) or np.nan)
         across = world[:, SHOULDERS[0]] - world[:, SHOULDERS[1]]
-        solid = _about_usual(world) / (known_median(np.linalg.norm(across, axis=-1)) or np.nan)
+        solid = _about_usual(world) / (median(np.linalg.norm(across, axis=-1)) or np.nan)
         if not np.isfinite(solid).any():
             solid[..., :2] = flat
         elif np.isfinite(flat).any():
@@ -107,4 +108,4 @@ def _about_usual(joints: FloatArray) -> FloatArray:
     anchor = joints[:, SHOULDERS].mean(axis=1)
     if not np.isfinite(anchor).any():
         anchor = joints.reshape(-1, joints.shape[-1])
-    return np.asarray(joints - np.array([known_median(axis) for axis in anchor.T], np.float32))
+    return np.asarray(joints - np.array([median(axis) for axis in anchor.T], np.float32))

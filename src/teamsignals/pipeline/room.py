@@ -6,7 +6,16 @@ from typing import TypeAlias
 import numpy as np
 
 from teamsignals.core.errors import Note
-from teamsignals.core.intervals import UNKNOWN, Spans, covered, duration, union
+from teamsignals.core.intervals import (
+    UNKNOWN,
+    Spans,
+    contains,
+    covered,
+    duration,
+    union,
+    union_of,
+    without,
+)
 from teamsignals.core.samples import Series
 from teamsignals.core.settings import Speech
 from teamsignals.core.signal import FloatArray
@@ -14,9 +23,9 @@ from teamsignals.core.study import Meeting
 from teamsignals.extract.levels import FRAME_RATE, floor_and_peak
 from teamsignals.extract.voiceprints import Voiceprints
 from teamsignals.extract.voices import find_voices
-from teamsignals.pipeline.listening import Microphone, levels_on_clock
+from teamsignals.pipeline.listening import Listener, Microphone, levels_on_clock
 from teamsignals.pipeline.names import is_found
-from teamsignals.pipeline.speaking import Speaking, voice_of
+from teamsignals.pipeline.speaking import Speaking, others
 from teamsignals.pipeline.voice_rows import named_voices, stated_speakers
 
 # A wearer's loud frames, and the dB that they lie over a headset's noise and under its peak.
@@ -49,6 +58,27 @@ def from_voices(
     if duration(union(prints.spans)):
         found.notes += [_account(len(voices), speakers), *notes]
     return found
+
+
+def from_room(
+    microphones: Sequence[Microphone], given: Mapping[str, Spans], listener: Listener
+) -> Speaking:
+    """Everyone's voice in room microphones, over their `given` turns."""
+    microphones = [microphone.of(UNKNOWN) for microphone in microphones]
+    (level,), _ = levels_on_clock(microphones)
+    alone = {p: without(given[p], others(given, p)) for p in given if p}
+    wanted = union_of(alone.values())
+    rows = listener.voices(microphones, {UNKNOWN: wanted}, judge=False).get(UNKNOWN)
+    found = Speaking(voice={} if rows is None else voice_of(alone, rows))
+    found.add(UNKNOWN, level, covered(wanted, FRAME_RATE, len(level)))
+    found.speech, found.observed = alone, dict.fromkeys(alone, found.observed[UNKNOWN])
+    return found
+
+
+def voice_of(speech: Mapping[str, Spans], rows: Series) -> dict[str, Series]:
+    """The `rows` of a room's microphone that lie in each person's speech."""
+    inside = {person: contains(spans - 1e-6, rows.time) for person, spans in speech.items()}
+    return {person: Series(rows.time[own], rows.values[own]) for person, own in inside.items()}
 
 
 def claim_lone_voice(found: Speaking, headset: Sequence[Microphone]) -> None:

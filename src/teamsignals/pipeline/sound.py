@@ -27,17 +27,10 @@ from teamsignals.pipeline.listening import Listener, Microphone
 from teamsignals.pipeline.microphones import clearest, find_wearers, working
 from teamsignals.pipeline.names import is_found, spans_by_person
 from teamsignals.pipeline.placing import holds
-from teamsignals.pipeline.room import Hinter, claim_lone_voice, from_voices
-from teamsignals.pipeline.speaking import (
-    Speaking,
-    from_room,
-    from_worn,
-    indistinct,
-    others,
-    prosody,
-    unworn,
-)
+from teamsignals.pipeline.room import Hinter, claim_lone_voice, from_room, from_voices
+from teamsignals.pipeline.speaking import Speaking, others, prosody
 from teamsignals.pipeline.voice_rows import microphone_rows, voice_rows
+from teamsignals.pipeline.worn import from_worn, indistinct, unworn
 
 _NO_SAMPLES = Series(np.empty(0), np.empty((0, len(CHANNELS)), np.float32))
 _LONG_GAP = 30.0  # s without a microphone, from which its wearer may drop out of a segment

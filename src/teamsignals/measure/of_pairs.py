@@ -17,6 +17,7 @@ from teamsignals.measure import cross_correlation, influence, phases, recurrence
 from teamsignals.measure.arrays import LEAST, People, Values, people_in
 from teamsignals.measure.moments import mean, ratio, standardised
 from teamsignals.measure.phases import Band
+from teamsignals.measure.segment_correlation import segments
 from teamsignals.measure.timeline import averaged_down
 
 _WELCH_TICKS = 256  # SciPy's and multiSyncPy's usual window
@@ -86,9 +87,7 @@ def susy(
     people.ticks("max_lag", max_lag), people.ticks("Twice the segment", 2 * segment, 6)
     if 2 * max_lag > segment:
         raise InputError(f"max_lag is {max_lag:g} s, over half of the segment; shorten it.")
-    cut = cross_correlation.segments(
-        people.values, people.rate, segment=segment, max_lag=max_lag, least=LEAST
-    )
+    cut = segments(people.values, people.rate, segment=segment, max_lag=max_lag, least=LEAST)
     steps = cut.steps()
     found = steps.real() | steps.described()
     return pd.DataFrame({k.removeprefix("susy_"): v[0] for k, v in found.items()}, people.pairs)

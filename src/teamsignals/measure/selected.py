@@ -13,10 +13,11 @@ from teamsignals.core.terms import A_TO_B, B_TO_A, WHOLE_TEAM
 from teamsignals.measure import influence, phases, recurrence, spectra, wavelets, whole_group
 from teamsignals.measure.chance import group_against_chance
 from teamsignals.measure.cleaning import smoothed
-from teamsignals.measure.cross_correlation import LagWindows, lag_windows, segments
+from teamsignals.measure.cross_correlation import LagWindows, lag_windows
 from teamsignals.measure.figures import Figure, Figures, untested
 from teamsignals.measure.moments import mean, mean_and_sd
 from teamsignals.measure.orders import Steps, reordered
+from teamsignals.measure.segment_correlation import segments
 from teamsignals.measure.surrogates import Batch
 from teamsignals.measure.synchrony import SHORTEST_WINDOWED, own_order, pair_figures, slow_enough
 from teamsignals.measure.timeline import Timeline, averaged_down

@@ -53,3 +53,10 @@ class Evidence:
     mouths: dict[str, FloatArray] = field(default_factory=dict)
     views: list[View] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
+
+    @property
+    def intervals(self) -> dict[str, Intervals]:
+        """Turns, captions, events and codes, each under the name that a message gives it."""
+        coded = {f"codes of {by}" if by else "codes": own for by, own in self.codes.items()}
+        named = {"turns": self.turns, "captions": self.captions, **self.events, **coded}
+        return {name: own for name, own in named.items() if own}

@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple, TypeVar, get_args
 import numpy as np
 from numpy.typing import NDArray
 
+from teamsignals.core.errors import InputError
 from teamsignals.core.settings import Settings
 from teamsignals.core.text import name_key
 
@@ -89,6 +90,20 @@ class Source:
         """How many people speak in a recording's sound, if the row says."""
         return int(self.select["speakers"]) if "speakers" in self.select else None
 
+    def channels(self, count: int) -> range:
+        """The channels, from 0, that a row of audio or video means of its file's `count`."""
+        name = self.path.name
+        if self.kind == "audio" and not count:
+            text = f"{name} has no sound; make its kind video, or remove the row."
+            raise InputError(self.problem(text))
+        if self.kind == "video" or not self.channel:
+            return range(count)
+        if not (self.channel.isdecimal() and 1 <= int(self.channel) <= count):
+            held = "1 channel" if count == 1 else f"{count} channels"
+            text = f"channel {self.channel} does not exist; {name} has {held}."
+            raise InputError(self.problem(text))
+        return range(int(self.channel) - 1, int(self.channel))
+
     def problem(self, text: str) -> str:
         """`text`, led by the row that it is about."""
         return f"{self.where}: {text}" if self.where else text
@@ -134,6 +149,11 @@ class Meeting:
     end: float | None = None
     extra: Mapping[str, str] = field(default_factory=dict)
     met: tuple[str, ...] = field(default=(), compare=False)
+
+    @property
+    def guests(self) -> list[str]:
+        """Those whom members.csv leaves out."""
+        return [member.person for member in self.members if not member.include]
 
     def having_met(self, people: Iterable[str]) -> "Meeting":
         return replace(self, met=(*self.met, *people))

@@ -37,7 +37,7 @@ def gather(meeting: Meeting, job: Job) -> Evidence:
 
     everyone = {member.person for member in meeting.members if member.include}
     everyone |= {person for _, found in read for person in found.people}
-    everyone -= {UNKNOWN, *(member.person for member in meeting.members if not member.include)}
+    everyone -= {UNKNOWN, *meeting.guests}
     starts, ends = [], []
     for (kind, name), group in groups.items():
         intervals = _place(group, evidence.notes)

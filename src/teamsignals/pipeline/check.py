@@ -116,7 +116,7 @@ def _check_meeting(meeting: Meeting, job: Job, findings: Findings) -> Contents:
     findings.warn(meeting, overruns(meeting, parts[0], recorded))
     people = {person for part in parts for person in named_in(part)}
     people |= {row.person for row in (*meeting.sources, *worn.sources) if row.person}
-    people -= {member.person for member in meeting.members if not member.include}
+    people -= set(meeting.guests)
     files = defaultdict(set)
     for row in meeting.sources:
         files[row.signal or row.kind].add(row.path)
@@ -140,12 +140,7 @@ def _length(row: Source) -> float:
     media, name = probe(row.path), row.path.name
     if row.kind == "video" and not media.has_picture:
         raise InputError(f"{name} has no picture; make its kind audio.")
-    if row.kind == "audio" and not media.channels:
-        raise InputError(f"{name} has no sound; make its kind video, or remove the row.")
-    if row.channel and not (row.channel.isdecimal() and int(row.channel) <= media.channels):
-        raise InputError(
-            f"channel {row.channel} does not exist; {name} has {media.channels} channels."
-        )
+    row.channels(media.channels)
     return media.duration
 
 

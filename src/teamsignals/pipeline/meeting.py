@@ -158,7 +158,6 @@ def _kept(
     meeting: Meeting, span: tuple[float, float], parts: Mapping[str, Evidence], part: str
 ) -> Kept:
     """The time that counts in what one gatherer found."""
-    guests = {member.person for member in meeting.members if not member.include}
 
     filmed = {row.person for row in parts[part].sources if row.kind == "video"}
 
@@ -175,7 +174,7 @@ def _kept(
         return {what, "pose", "video"} if person in filmed else {what, "pose"}
 
     def kept(what: str, person: str) -> Spans | None:
-        if person in guests:
+        if person in meeting.guests:
             return None
         out = [
             (row.start, row.end)
@@ -188,11 +187,11 @@ def _kept(
 
 
 def _left_out(meeting: Meeting, end: float) -> Iterator[Note]:
-    if guests := [member.person for member in meeting.members if not member.include]:
+    if meeting.guests:
         yield Note(
             "Guests",
-            f"members.csv leaves out {listing(guests)}. Their speech counts as no one's, and not "
-            "as silence.",
+            f"members.csv leaves out {listing(meeting.guests)}. Their speech counts as no one's, "
+            "and not as silence.",
         )
     for row in meeting.exclusions:
         if row.start < end:

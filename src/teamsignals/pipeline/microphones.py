@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from teamsignals.core.errors import InputError, Note, listing
+from teamsignals.core.errors import Note, listing
 from teamsignals.core.intervals import Spans, covered
 from teamsignals.core.signal import runs
 from teamsignals.core.study import Source
@@ -36,7 +36,7 @@ def label(microphone: Microphone, listener: Listener) -> str:
 def working(source: Source, listener: Listener) -> tuple[list[Microphone], list[Note]]:
     """The channels of a row that carry a signal, and what is wrong with any."""
     live, notes = [], []
-    for channel in _channels(source, listener):
+    for channel in source.channels(listener.media[source.path].channels):
         microphone = listener.microphone(source, channel)
         name = label(microphone, listener)
         floor, peak = floor_and_peak(microphone.level)
@@ -53,22 +53,6 @@ def working(source: Source, listener: Listener) -> tuple[list[Microphone], list[
             )
             notes.append(Note(source.path.name, text, urgent=True))
     return live, notes + _damage(source, listener)
-
-
-def _channels(source: Source, listener: Listener) -> range:
-    count, name = listener.media[source.path].channels, source.path.name
-    if source.kind == "video":
-        return range(count)
-    if not count:
-        raise InputError(source.problem(f"{name} has no sound; if it is a video, say so in kind."))
-    if not source.channel:
-        return range(count)
-    if not (source.channel.isdecimal() and 1 <= int(source.channel) <= count):
-        held = "1 channel" if count == 1 else f"{count} channels, numbered from 1"
-        raise InputError(
-            source.problem(f"channel {source.channel} does not exist; {name} has {held}.")
-        )
-    return range(int(source.channel) - 1, int(source.channel))
 
 
 def _damage(source: Source, listener: Listener) -> list[Note]:

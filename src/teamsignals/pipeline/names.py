@@ -66,6 +66,4 @@ def stray_names(meeting: Meeting, parts: Iterable[Evidence]) -> Iterator[str]:
 
 
 def _annotated(evidence: Evidence) -> dict[str, set[str]]:
-    intervals = {"turns": evidence.turns, "captions": evidence.captions, **evidence.events}
-    intervals |= {f"codes of {by}" if by else "codes": own for by, own in evidence.codes.items()}
-    return {name: set(own.observed) - {UNKNOWN} for name, own in intervals.items() if own}
+    return {name: set(own.observed) - {UNKNOWN} for name, own in evidence.intervals.items()}

@@ -20,10 +20,8 @@ def overruns(meeting: Meeting, annotated: Evidence, end: float) -> Iterator[Note
         if row.start >= end:
             text = f"exclude.csv leaves out time from {clock_time(row.start)}, {recorded}. {_UNIT}"
             yield Note("Excluded", text, urgent=True)
-    coded = {f"codes of {by}" if by else "codes": own for by, own in annotated.codes.items()}
-    named = {"turns": annotated.turns, "captions": annotated.captions, **annotated.events, **coded}
-    for name, intervals in named.items():
-        starts = sorted(intervals.table["start"]) if intervals else []
+    for name, intervals in annotated.intervals.items():
+        starts = sorted(intervals.table["start"])
         if starts and starts[-1] > _OVERRUN * end:
             text = (
                 f"The file runs to {clock_time(starts[-1])}, {recorded}, so "

@@ -27,8 +27,8 @@ def model_settings(model: Model, own: Settings) -> Settings:
     same = trained.video.model_dump(include={"min_visibility", "max_gap", "every_frame"})
     if not own.video.detector and trained.video.detector and Path(trained.video.detector).is_file():
         same["detector"] = trained.video.detector
-    changes = {"video": own.video.model_copy(update=same), "output": trained.output}
-    return own.measuring_as(trained).model_copy(update=changes)
+    measuring = own.measuring_as(trained).changed(video=same)
+    return measuring.model_copy(update={"output": trained.output})
 
 
 def model_plan(model: Model) -> Plan | None:

@@ -39,10 +39,7 @@ class Plan(NamedTuple):
         """`settings`, so that the one pass over each video also keeps the crops."""
         if not (self.rgb or self.smiling):
             return settings
-        crops = "frames" if self.rgb == "end-to-end" else "steps"
-        return settings.model_copy(
-            update={"video": settings.video.model_copy(update={"crops": crops})}
-        )
+        return settings.changed(video={"crops": "frames" if self.rgb == "end-to-end" else "steps"})
 
 
 class Stored(NamedTuple):

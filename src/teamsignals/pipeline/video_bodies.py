@@ -9,7 +9,15 @@ from numpy.typing import NDArray
 
 from teamsignals.core.errors import Note
 from teamsignals.core.evidence import Evidence
-from teamsignals.core.intervals import Intervals, Spans, contains, duration, intersect, union
+from teamsignals.core.intervals import (
+    Intervals,
+    Spans,
+    contains,
+    duration,
+    intersect,
+    union,
+    union_of,
+)
 from teamsignals.core.samples import Series
 from teamsignals.core.signal import (
     JOINTS,
@@ -100,7 +108,7 @@ def _busy(person: str, spans: Spans, files: dict[object, list[Body]]) -> bool:
 def body_evidence(meeting: Meeting, cameras: Sequence[list[Body]], evidence: Evidence) -> None:
     """Add the signals and nods of each camera's bodies to `evidence`."""
     bodies = [body for camera in cameras for body in camera]
-    held = union(np.vstack([union([]), *(body.part(body.time).holds for body in bodies)]))
+    held = union_of(body.part(body.time).holds for body in bodies)
     if not len(held):
         return
     evidence.start, evidence.end = float(held[0, 0]), float(held[-1, 1])
@@ -113,9 +121,8 @@ def body_evidence(meeting: Meeting, cameras: Sequence[list[Body]], evidence: Evi
         "orientation": [],
         "distance": [],
     }
-    guests = {member.person for member in meeting.members if not member.include}
     for camera in cameras:
-        team = [body for body in camera if body.person not in guests and not body.tile]
+        team = [body for body in camera if body.person not in meeting.guests and not body.tile]
         for name, part in _relation_parts(team):
             parts[name].append(part)
     for name, own in parts.items():
@@ -202,7 +209,7 @@ def _nods(bodies: list[Body]) -> Intervals:
         bouts, seen = signals.nods(body.skeleton, body.trusted)
         for all_spans, own in ((nods, bouts), (observed, union(runs(seen) / VIDEO_RATE))):
             placed = intersect(body.row.clock.to_meeting(own + body.time[0]), used)
-            all_spans[body.person] = union(np.vstack([all_spans[body.person], placed]))
+            all_spans[body.person] = union_of([all_spans[body.person], placed])
     within = {person: intersect(own, observed[person]) for person, own in nods.items()}
     return Intervals.from_spans(within, dict(observed))
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from teamsignals.core.errors import Note, listing
 from teamsignals.core.evidence import Evidence
-from teamsignals.core.intervals import Spans, intersect, union
+from teamsignals.core.intervals import Spans, intersect, union_of
 from teamsignals.core.samples import Samples, Series
 from teamsignals.core.signal import VIDEO_RATE, BoolArray, runs
 from teamsignals.extract.motion_energy import Motion
@@ -66,4 +66,4 @@ def _placed(bodies: Sequence[Body]) -> tuple[Series, Spans]:
         parts.append(body._replace(time=series.time[whole]).part(series.values[whole]))
     [(time, values)] = place_samples(parts).values()
     # Half precision holds a byte's worth, and a long meeting has a million trajectories.
-    return Series(time, values / np.float16(BYTE)), union(np.vstack(observed))
+    return Series(time, values / np.float16(BYTE)), union_of(observed)

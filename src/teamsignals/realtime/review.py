@@ -76,8 +76,7 @@ def review(taken: Taken, job: Job, scorer: Scorer | None) -> Review:
     found = replace(found, synchrony=Point(end, value, chance, chance - reach, chance + reach))
     if scorer is None:
         return found
-    chanceless = job.settings.chance.model_copy(update={"surrogates": 0})
-    job = replace(job, settings=job.settings.model_copy(update={"chance": chanceless}))
+    job = replace(job, settings=job.settings.changed(chance={"surrogates": 0}))
     table, notes = scorer.score(tabulate(meeting, evidence, job), evidence, job)
     scores = {
         row["target"]: Point(

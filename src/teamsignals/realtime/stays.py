@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 from math import inf
 
-from teamsignals.core.intervals import Spans, complement, intersect, union
+from teamsignals.core.intervals import Spans, intersect, union, union_of, without
 from teamsignals.core.signal import VIDEO_RATE
 from teamsignals.core.study import Box
 from teamsignals.extract.boxes import Place, agreement, same_seat
@@ -42,7 +42,7 @@ def by_person(
             if (person, stay) not in placed:
                 placed.add((person, stay))
                 held[person].append((box, own := intersect(free[box], union(stay[1:]))))
-                free[box] = intersect(free[box], complement(own))
+                free[box] = without(free[box], own)
     named: dict[str, list[Place]] = {}
     unused = free_names(names.values())
     for stays in sorted(filter(None, map(_joined, held)), key=lambda own: own[0].start):
@@ -63,6 +63,6 @@ def _joined(held: Sequence[tuple[Box, Spans]]) -> list[Place]:
     places = [
         Place(box, round(start, 2), round(end, 2))
         for box in {box for box, _ in held}
-        for start, end in union([s for b, spans in held if b == box for s in spans]).tolist()
+        for start, end in union_of(spans for b, spans in held if b == box).tolist()
     ]
     return sorted(places, key=lambda place: (place.start, place.box))

@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 from video_files import noisy, read_pictures, repeat_video, write_video
 
+from teamsignals.core.study import Box
 from teamsignals.extract.boxes import area, inside, overlap
-from teamsignals.extract.seats import find_seats
+from teamsignals.extract.seats import parted, reading_order, regular_heads
 from teamsignals.formats.video import open_video, sparse_frames
 
 # Heads in the first frame, as shares of the picture (model-labelled).
@@ -24,10 +25,15 @@ def clips(data):
     return {name: read_pictures(data / "video" / name, every[name])[:6] for name in HEADS}
 
 
+def seats_in(video):
+    heads = regular_heads(sparse_frames(video, 6), video)
+    return reading_order(parted(heads, Box(0, 0, video.width, video.height)))
+
+
 def check(folder, pictures, heads):
     """There is a seat for each head, in that order, and no two seats share a pixel."""
     video = open_video(write_video(folder / "a.mp4", pictures, 2))
-    seats = find_seats(sparse_frames(video, 6), video)
+    seats = seats_in(video)
     assert len(seats) == len(heads)
     for seat, head in zip(seats, heads, strict=True):
         assert inside(np.multiply(head, [video.width, video.height]), seat)
@@ -68,7 +74,7 @@ def test_someone_whose_face_is_hidden_is_found(tmp_path, data):
 def test_people_are_found_in_a_clip_that_loops(tmp_path, data):
     once = write_video(tmp_path / "once.mp4", read_pictures(data / "video" / "classroom.gif"))
     video = open_video(repeat_video(once, tmp_path / "looped.mp4", 24))
-    assert len(find_seats(sparse_frames(video, 6), video)) == 4
+    assert len(seats_in(video)) == 4
 
 
 def test_a_photograph_holds_nobody(tmp_path, clips):

@@ -27,14 +27,6 @@ def look_count(video: Video) -> int:
     return int(np.clip(video.duration / 60, 6, 40))
 
 
-def find_seats(
-    frames: Iterable[Frame], video: Video, detector: Detector | None = None
-) -> list[Box]:
-    """The seats of the people in `frames`, which do not overlap, in `reading_order`."""
-    seats = parted(regular_heads(frames, video, detector), Box(0, 0, video.width, video.height))
-    return reading_order(filter(area, seats))
-
-
 def regular_heads(
     frames: Iterable[Frame], video: Video, detector: Detector | None = None, each: Each = map
 ) -> list[Head]:

@@ -14,7 +14,16 @@ import numpy as np
 import pandas as pd
 from commands import DATA, TEAMSIGNALS, run
 from scipy.ndimage import gaussian_filter1d
-from video_files import flickering, knocked, noisy, padded, read_pictures, stuttering, write_video
+from video_files import (
+    flickering,
+    knocked,
+    noisy,
+    padded,
+    read_pictures,
+    stuttering,
+    to_and_fro,
+    write_video,
+)
 
 SECONDS = 150
 CUTS = (50, 100)  # s, at which three seconds are skipped
@@ -53,7 +62,7 @@ def tiled(clip, rate, seed):
     )
     played = np.cumsum(0.4 * speed / speed.std(), axis=0) * 60 / rate + [60, 200, 340, 480]
     last = len(clip) - 2
-    for index, places in enumerate(np.abs((played + last) % (2 * last) - last)):
+    for index, places in enumerate(to_and_fro(played + last, last)):
         if not any(0 <= index / rate - cut < 3 for cut in CUTS):
             tiles = []
             for place, left in zip(places, (75, 220, 360, 495), strict=True):

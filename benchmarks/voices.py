@@ -11,13 +11,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-import pandas as pd
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 import staged_room as room
 from sound_files import listen, whole_sound, write_sound
-from staged_meetings import frame_f1
+from staged_meetings import frame_f1, headset_turns
 
 from teamsignals.core.intervals import duration
 from teamsignals.core.study import Source
@@ -61,7 +60,7 @@ def accuracy(data, folder):
     mixed = {}
     for clip in sorted(data.glob("headsets/*.wav")):
         path = write_sound(folder / clip.name, whole_sound(clip).mean(axis=0))
-        mixed[path] = room.turns_in(pd.read_csv(clip.with_suffix(".csv")), "channel")
+        mixed[path] = headset_turns(clip)
     report("AMI, two headsets mixed down", folder, mixed)
     (pair,) = report("GAP, a pair", folder, dict([room.real_pair(data)]))
     for name, speech in zip(("found", "true"), pair, strict=True):

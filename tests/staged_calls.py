@@ -14,7 +14,7 @@ from math import ceil, sqrt
 import cv2
 import numpy as np
 from staged_talkers import FPS
-from video_files import read_pictures
+from video_files import read_pictures, to_and_fro
 
 from teamsignals.core.study import Box
 from teamsignals.extract.boxes import area, overlap
@@ -232,7 +232,7 @@ class Office:
     def picture(self, person, frame):
         x, y = ((130, 215), (400, 205), (640, 185), (940, 150))[person % 4]
         last = max(1, len(self.pictures) - 1)
-        index = abs((frame + person * last // 2) % (2 * last) - last)  # each at their own moment
+        index = to_and_fro(frame + person * last // 2, last)  # each at their own moment
         cut = self.pictures[index % len(self.pictures)][y - 30 : y + 242, x : x + 340]
         return cut if person % 8 < 4 else cut[:, ::-1]
 

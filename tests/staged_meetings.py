@@ -98,16 +98,22 @@ HEADSET_CONDITIONS = {
 }
 
 
+def turns_in(table, column="person"):
+    return {who: union(own[["start", "end"]], bridge=0.5) for who, own in table.groupby(column)}
+
+
+def headset_turns(clip):
+    """The true turns of a two-headset clip, by channel."""
+    return turns_in(pd.read_csv(clip.with_suffix(".csv")), "channel")
+
+
 def headset_f1(data, folder, mixing):
     """Frame F1 on the real two-headset clips: pooled, and for each clip's less talkative person."""
     clips = []
     for clip in sorted(data.glob("headsets/*.wav")):
         path = write_sound(folder / clip.name, mixing @ whole_sound(clip))
         found = listen(folder, *(Source("audio", path, c, channel=c) for c in "12")).turns
-        pairs = [
-            (found.spans(str(channel)), union(own[["start", "end"]], bridge=0.5))
-            for channel, own in pd.read_csv(clip.with_suffix(".csv")).groupby("channel")
-        ]
+        pairs = [(found.spans(str(channel)), own) for channel, own in headset_turns(clip).items()]
         clips.append(sorted(pairs, key=lambda pair: duration(pair[1])))
     return frame_f1(p for pairs in clips for p in pairs), frame_f1(pairs[0] for pairs in clips)
 
@@ -116,10 +122,10 @@ def lone_headset_f1(data, folder):
     """Frame F1 on each channel of those clips by itself, and on how many turns were given."""
     pairs = []
     for clip in sorted(data.glob("headsets/*.wav")):
-        for channel, own in pd.read_csv(clip.with_suffix(".csv")).groupby("channel"):
+        for channel, own in headset_turns(clip).items():
             found = listen(folder, Source("audio", clip, "Ana", channel=str(channel))).turns
             if len(found.observed["Ana"]):
-                pairs.append((found.spans("Ana"), union(own[["start", "end"]], bridge=0.5)))
+                pairs.append((found.spans("Ana"), own))
     return frame_f1(pairs), len(pairs)
 
 

@@ -2,7 +2,7 @@
 
 import cv2
 import numpy as np
-from video_files import read_pictures
+from video_files import read_pictures, to_and_fro
 
 RATE = 15
 SEAT, HEIGHT = 160, 300  # pixels from one seat to the next, and of the room
@@ -60,8 +60,7 @@ def room(parts, seconds, seats=4):
             x, y = (
                 np.interp(frame / RATE, list(script), p) for p in zip(*script.values(), strict=True)
             )
-            turn = len(cut) - 1
-            shown = cut[abs((frame + 37 * number) % (2 * turn) - turn)]
+            shown = cut[to_and_fro(frame + 37 * number, len(cut) - 1)]
             part = picture[round(y) + 200 - _HEAD[1] :, round(x) + 400 - _HEAD[0] :][:165, :150]
             part[:] = part + outline * (shown - part.astype(np.float32))
         yield picture[200:-200, 400:-400]

@@ -7,9 +7,15 @@ import pandas as pd
 from scipy import signal
 from scipy.optimize import linear_sum_assignment
 from sound_files import whole_sound
-from staged_meetings import ratio, room_response
+from staged_meetings import ratio, room_response, turns_in
 
-from teamsignals.core.intervals import UNKNOWN, complement, covered, intersect, union
+from teamsignals.core.intervals import (
+    UNKNOWN,
+    covered,
+    union,
+    union_of,
+    without,
+)
 from teamsignals.formats.sound import RATE
 from teamsignals.pipeline.speaking import others
 
@@ -60,7 +66,7 @@ def speech_of(evidence):
 
 def as_one(speech):
     """Everyone called one speaker."""
-    return {"one": union(np.vstack(list(speech.values())), bridge=0.5)}
+    return {"one": union_of(speech.values(), bridge=0.5)}
 
 
 def real_clips(data):
@@ -68,10 +74,6 @@ def real_clips(data):
     rttm = pd.read_csv(data / "one-microphone" / "turns.rttm", sep=" ", header=None)
     rttm = rttm.assign(person=rttm[7], start=rttm[3], end=rttm[3] + rttm[4])
     return {data / "one-microphone" / f"{name}.wav": turns_in(own) for name, own in rttm.groupby(1)}
-
-
-def turns_in(table, column="person"):
-    return {who: union(own[["start", "end"]], bridge=0.5) for who, own in table.groupby(column)}
 
 
 def real_pair(data):
@@ -87,7 +89,7 @@ def real_voices(data):
         for path, turns in recordings.items():
             if person in turns:
                 wave = np.nan_to_num(whole_sound(path)[0])
-                alone = intersect(turns[person], complement(others(turns, person)))
+                alone = without(turns[person], others(turns, person))
                 parts += [wave[a:b] for a, b in (alone * RATE).astype(int) if b - a > RATE]
         voices.append(np.concatenate(parts) / np.concatenate(parts).std())
     return voices

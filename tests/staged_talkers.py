@@ -15,7 +15,7 @@ import av
 import cv2
 import numpy as np
 from sound_files import whole_sound
-from video_files import read_pictures
+from video_files import read_pictures, to_and_fro
 
 from teamsignals.core.intervals import duration, intersect, union
 from teamsignals.formats.sound import RATE
@@ -97,7 +97,7 @@ class Talk:
                 index = first + int(uneven * FPS + 100 * phase) % (last - first)
             else:
                 quiet = max(first - 5, 2)  # lips part before the voice starts
-                index = 0 if how == "still" else abs(step % (2 * quiet) - quiet)
+                index = 0 if how == "still" else to_and_fro(step, quiet)
         picture = own.pictures[index]
 
         def wave(hertz, time=time):

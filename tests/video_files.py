@@ -19,6 +19,11 @@ def read_pictures(path, every=1, size=(None, None)):
         return [frame.reformat(*size, "rgb24").to_ndarray() for frame in frames]
 
 
+def to_and_fro(step, last):
+    """The place in a clip that is played back and forth between `last` and 0."""
+    return abs(step % (2 * last) - last)
+
+
 def write_video(
     path,
     pictures,

@@ -1,5 +1,6 @@
 from contextlib import closing
 from http.client import HTTPConnection
+from socket import create_connection
 from socketserver import TCPServer
 from urllib.parse import urlsplit
 
@@ -73,3 +74,14 @@ def test_it_listens_on_loopback_only_with_a_new_token_each_time(address, monkeyp
 def test_a_port_in_use_is_named(address):
     with pytest.raises(InputError, match=f"Port {address.port} "), serving(str, address.port):
         pass
+
+
+def test_a_port_can_be_used_again_at_once():
+    with serving(str) as printed:
+        first = urlsplit(printed)
+        with create_connection((first.hostname, first.port)) as browser:
+            browser.sendall(b"GET / HTTP/1.0\r\n\r\n")
+            while browser.recv(4096):  # the server closes first, and so its port lingers
+                pass
+    with serving(str, first.port) as printed:
+        assert urlsplit(printed).port == first.port

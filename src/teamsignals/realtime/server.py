@@ -1,5 +1,6 @@
 """One page, for whoever is on this machine and has its address."""
 
+import os
 import secrets
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -22,6 +23,8 @@ _HEADERS = {
 
 class _Server(ThreadingTCPServer):
     daemon_threads = True
+    # Or a port stays taken for a minute after a session. On Windows, it would be shared instead.
+    allow_reuse_address = os.name == "posix"
 
 
 @contextmanager

@@ -9,10 +9,9 @@ import pandas as pd
 
 from teamsignals.core import turn_terms
 from teamsignals.core.dictionary import dictionary
+from teamsignals.core.results import SEGMENT_KEYS
 from teamsignals.core.signal import BoolArray, FloatArray
 from teamsignals.core.terms import WHOLE_TEAM
-
-KEYS = ["meeting", "start", "end"]
 
 # Models that are no modality's.
 FUSED, INTERACTIONS, JOINT, MEAN = "fused", "interactions", "joint", "mean"
@@ -40,7 +39,7 @@ class Modality:
 
 def modalities(features: Mapping[float, pd.DataFrame]) -> dict[str, Modality]:
     """Every modality with a value, from tables of features by window, the study's own first."""
-    first = next(iter(features.values())).drop(columns=KEYS)
+    first = next(iter(features.values())).drop(columns=SEGMENT_KEYS)
     columns: dict[str, list[str]] = {}
     known = set(first.columns[first.notna().any()])
     for column in sorted(known | {name for name, own in CONTEXT.items() if own in known}):

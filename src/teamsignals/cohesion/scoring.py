@@ -12,10 +12,8 @@ from teamsignals.cohesion.validation import Validation, fusable
 from teamsignals.core.signal import BoolArray, FloatArray
 from teamsignals.learn import metrics
 from teamsignals.learn.intervals import estimate, team_draws
+from teamsignals.learn.metrics import ALL, SHARED
 from teamsignals.measure.moments import mean
-
-ALL, SHARED = "all", "shared"
-_COLUMNS = ["target", "model", "subset", "metric", "value", "low", "high", "n"]
 
 
 class _Figure(NamedTuple):
@@ -77,7 +75,7 @@ def metrics_table(
         if subset == ALL and (target, model) in found.p:
             p, n = found.p[target, model], own["auc"].n
             table.append((target, model, subset, "permutation_p", p, np.nan, np.nan, n))
-    return pd.DataFrame(table, columns=_COLUMNS)
+    return pd.DataFrame(table, columns=metrics.COLUMNS)
 
 
 def _labelled(target: str) -> str:

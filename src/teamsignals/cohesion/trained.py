@@ -12,11 +12,12 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from teamsignals.cohesion import fusion
-from teamsignals.cohesion.dataset import JOINT, KEYS, Modality, modality
+from teamsignals.cohesion.dataset import JOINT, Modality, modality
 from teamsignals.cohesion.joint import Scale, fit_joint
 from teamsignals.cohesion.targets import Targets
 from teamsignals.cohesion.validation import fusable, prior_logit
 from teamsignals.core.errors import listing
+from teamsignals.core.results import SEGMENT_KEYS
 from teamsignals.core.settings import Output, Settings
 from teamsignals.core.signal import FloatArray, IntArray
 from teamsignals.core.study import Meeting, Study
@@ -104,7 +105,7 @@ def train(
 
 def predict(model: Model, features: Mapping[float, pd.DataFrame]) -> pd.DataFrame:
     """Every target for each segment that has a modality of the model, with a 90% interval."""
-    keys, names = next(iter(features.values()))[KEYS], list(model.about.features)
+    keys, names = next(iter(features.values()))[SEGMENT_KEYS], list(model.about.features)
     scores: dict[str, dict[str, FloatArray]] = {key: {} for key in model.panels}
     for name, columns in model.about.features.items():
         present = modality(features, columns).present

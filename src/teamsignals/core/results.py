@@ -17,6 +17,7 @@ TURNS = ("meeting", "person", "start", "end")
 PEOPLE = (*_SCOPE, "person", "signal", "measure", "value", "coverage")
 PAIRS = (*_SCOPE, "person_a", "person_b", "signal", "channel", "measure", *_TESTED)
 TEAMS = (*_SCOPE, "signal", "channel", "measure", "statistic", *_TESTED)
+SEGMENT_KEYS = ["meeting", "start", "end"]  # with which a row of features starts
 CURVES = ("signal", "person", "time", "value")
 
 

@@ -9,6 +9,8 @@ from teamsignals.core.signal import FloatArray, IntArray
 from teamsignals.learn.intervals import team_sums
 from teamsignals.measure.moments import mean, pearson, ratio
 
+COLUMNS = ["target", "model", "subset", "metric", "value", "low", "high", "n"]  # of metrics.csv
+ALL, SHARED = "all", "shared"  # its subsets: what a model scored, and what every model did
 _BINS = 10  # of equal width, in which probabilities are compared with what happened
 
 

@@ -7,14 +7,13 @@ import numpy as np
 import pandas as pd
 from numpy.random import default_rng
 
-from teamsignals.core.results import MeetingResult
+from teamsignals.core.results import SEGMENT_KEYS, MeetingResult
 from teamsignals.core.signal import BoolArray, FloatArray, IntArray
 from teamsignals.learn.folds import team_folds
 from teamsignals.learn.linear import Linear
 from teamsignals.learn.tuning import RIDGE, tune
 from teamsignals.performance.findings import ATTRIBUTES, FEATURES, MEAN
 
-KEYS = ["meeting", "start", "end"]
 _PENALTY_FOLDS = 5
 
 
@@ -45,7 +44,7 @@ class Baselines(NamedTuple):
 
 def meeting_features(results: Sequence[MeetingResult]) -> pd.DataFrame:
     """Each feature's mean over a meeting's segments, for the features that any meeting has."""
-    means = [result.tables.features.drop(columns=KEYS).mean() for result in results]
+    means = [result.tables.features.drop(columns=SEGMENT_KEYS).mean() for result in results]
     return pd.DataFrame(means, dtype=float).dropna(axis=1, how="all").sort_index(axis=1)
 
 

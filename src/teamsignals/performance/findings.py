@@ -11,7 +11,6 @@ from teamsignals.performance.trained import Epoch, Explanation
 PERFORMANCE, WITHOUT_VITALITY = "performance", "performance_without_vitality"
 MEAN, ATTRIBUTES, FEATURES, NETWORK = "mean", "attributes", "features", "network"
 SELECTED = "selected"
-ALL, SHARED = "all", "shared"
 BASELINE = "baseline"  # among SHAP values, the score of an average meeting
 ONLY_THE_MEAN = (
     "No model clearly beat the training study's mean in unseen teams, so that mean is the "

@@ -8,9 +8,9 @@ import pandas as pd
 
 from teamsignals.core.signal import BoolArray, FloatArray
 from teamsignals.learn.intervals import estimate, team_draws, team_sums
-from teamsignals.learn.metrics import HeldOut, regression_metrics
+from teamsignals.learn.metrics import ALL, COLUMNS, SHARED, HeldOut, regression_metrics
 from teamsignals.measure.moments import mean, ratio
-from teamsignals.performance.findings import ALL, MEAN, NETWORK, SELECTED, SHARED
+from teamsignals.performance.findings import MEAN, NETWORK, SELECTED
 from teamsignals.performance.validation import Round
 
 Rounds: TypeAlias = Mapping[str, Sequence[Round]]
@@ -51,8 +51,7 @@ def metrics_table(rounds: Rounds, seed: int) -> pd.DataFrame:
                     rows.append(
                         (target, model, subset, name, *estimate(figures, teams), kept.sum())
                     )
-    columns = ["target", "model", "subset", "metric", "value", "low", "high", "n"]
-    return pd.DataFrame(rows, columns=columns)
+    return pd.DataFrame(rows, columns=COLUMNS)
 
 
 def selection_table(rounds: Rounds) -> pd.DataFrame:

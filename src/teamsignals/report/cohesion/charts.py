@@ -14,7 +14,7 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import MaxNLocator
 
 from teamsignals.cohesion.dataset import FUSED
-from teamsignals.cohesion.scoring import ALL, SHARED
+from teamsignals.learn.metrics import ALL, SHARED
 from teamsignals.report.cohesion.reading import Outcome
 from teamsignals.report.colours import GRID, INK, MUTED, PEOPLE
 from teamsignals.report.writing import number, shortened

@@ -7,13 +7,13 @@ from math import isfinite
 from teamsignals.cohesion.dataset import FUSED, INTERACTIONS, JOINT, MEAN
 from teamsignals.cohesion.findings import Findings
 from teamsignals.cohesion.fusion import INNER_FOLDS
-from teamsignals.cohesion.scoring import SHARED
 from teamsignals.cohesion.trained import Model
 from teamsignals.core.errors import listing
 from teamsignals.core.terms import CROSS
 from teamsignals.core.version import __version__
 from teamsignals.learn.intervals import LEAST_TEAMS, RESAMPLES
 from teamsignals.learn.linear import FARTHEST
+from teamsignals.learn.metrics import SHARED
 from teamsignals.report.cohesion.reading import Outcome
 from teamsignals.report.wording import Finding
 from teamsignals.report.writing import as_markdown, counted, number, probability

@@ -5,9 +5,9 @@ from functools import cached_property
 
 from teamsignals.cohesion.dataset import FUSED, JOINT, MEAN
 from teamsignals.cohesion.findings import Findings
-from teamsignals.cohesion.scoring import ALL
 from teamsignals.cohesion.validation import NEXT_STEPS, fusable
 from teamsignals.core.terms import CROSS
+from teamsignals.learn.metrics import ALL
 from teamsignals.report.writing import Metric, metrics_in
 
 

@@ -5,7 +5,8 @@ from functools import partial
 
 from teamsignals.core.results import MeetingResult
 from teamsignals.learn.intervals import LEAST_TEAMS
-from teamsignals.performance.findings import MEAN, NETWORK, PERFORMANCE, SELECTED, SHARED, Findings
+from teamsignals.learn.metrics import SHARED
+from teamsignals.performance.findings import MEAN, NETWORK, PERFORMANCE, SELECTED, Findings
 from teamsignals.report import figures
 from teamsignals.report.layout import render
 from teamsignals.report.performance import charts, wording

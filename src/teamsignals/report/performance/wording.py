@@ -6,8 +6,8 @@ from math import isfinite
 from teamsignals.core.errors import listing
 from teamsignals.core.version import __version__
 from teamsignals.learn.intervals import LEAST_TEAMS, RESAMPLES
+from teamsignals.learn.metrics import ALL
 from teamsignals.performance.findings import (
-    ALL,
     ATTRIBUTES,
     FEATURES,
     MEAN,

@@ -11,6 +11,7 @@ from typer.testing import CliRunner
 import teamsignals
 from teamsignals import InputError, TeamSignalsError
 from teamsignals.cli.commands import app
+from teamsignals.weights import resnet
 
 
 @pytest.fixture
@@ -78,10 +79,12 @@ def test_real_clips_train_and_a_raw_video_is_scored(data, tmp_path, monkeypatch)
     pytest.importorskip("torch")
     raw = shutil.copy(data / "video" / "four-people.mp4", tmp_path)
     rows = "".join(f"{meeting},video,{raw}\n" for meeting in "abc")
+    checkpoint = tmp_path / "mine.safetensors"
+    shutil.copyfile(resnet.WEIGHTS.path(), checkpoint)
     files = {
         "recordings.csv": "meeting,kind,path\n" + rows,
         "meetings.csv": "meeting,start,end,score\na,0,2,20\nb,3,5,50\nc,6,8,90\n",
-        "teamsignals.toml": SETTINGS,
+        "teamsignals.toml": SETTINGS.replace("epochs", f"checkpoint = '{checkpoint}'\nepochs"),
     }
     study = write_files(tmp_path / "clips", files)
     trained = teamsignals.train_performance(study, out=tmp_path / "model", jobs=1)
@@ -100,6 +103,10 @@ def test_real_clips_train_and_a_raw_video_is_scored(data, tmp_path, monkeypatch)
         dict.fromkeys(["P1", "P2", "P3", "P4"], 1), abs=0.01
     )
     assert found.table("moments")["weight"].sum() == pytest.approx(1, abs=1e-5)
+
+    checkpoint.write_bytes(checkpoint.read_bytes()[:-4] + b"1234")  # one weight differs
+    with pytest.raises(InputError, match=r"mine\.safetensors is not the checkpoint"):
+        teamsignals.predict_performance(raw, model=trained.folder, out=tmp_path / "out", jobs=1)
 
     monkeypatch.setitem(sys.modules, "torch", None)
     found = teamsignals.predict_performance(raw, model=trained.folder, out=tmp_path / "out", jobs=1)

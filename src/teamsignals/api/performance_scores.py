@@ -15,7 +15,7 @@ from teamsignals.performance import explaining
 from teamsignals.performance.attributes import Profile
 from teamsignals.performance.findings import MEAN, NETWORK, ONLY_THE_MEAN, Explained
 from teamsignals.performance.fits import NEEDS_DEEP, has_deep
-from teamsignals.performance.model import load
+from teamsignals.performance.model import check_checkpoint, load
 from teamsignals.performance.scoring import Scoring, model_plan, model_settings
 from teamsignals.performance.store import store_streams
 from teamsignals.pipeline.executor import Progress, part_of
@@ -85,6 +85,8 @@ def _score(
         plan = None
         notes.append(Note("Network", f"Left out. {NEEDS_DEEP}", urgent=command == "explain"))
     study = study_of(inputs, each, None)
+    if plan and any(meeting.of_kind("video") for meeting in study.meetings):
+        check_checkpoint(model)
     settings = model_settings(model, study.settings)
     study = replace(study, settings=plan.decoding(settings) if plan else settings)
     run = start(f"performance {command}", study, inputs, out)

@@ -29,7 +29,7 @@ from teamsignals.performance.findings import (
     Findings,
 )
 from teamsignals.performance.fits import Fit, Trainer
-from teamsignals.performance.model import Description, Model
+from teamsignals.performance.model import Description, Model, checkpoint_hash
 from teamsignals.performance.selection import select
 from teamsignals.performance.trained import Ablation, Epoch, Trained
 from teamsignals.performance.validation import Round, candidates
@@ -192,6 +192,7 @@ def whole_model(
         correlates=correlates(network, trainer.opened(), data.results)
         if network and trainer
         else [],
+        checkpoint_sha256=checkpoint_hash(network),
     )
     return Model(about, baselines, network)
 

@@ -1,5 +1,6 @@
 """A trained model of performance: every candidate fitted on the whole study, and the choice."""
 
+import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
+from teamsignals.core.errors import InputError
 from teamsignals.core.settings import Settings
 from teamsignals.learn.linear import Linear
 from teamsignals.learn.model_folder import model_files, read_model
@@ -32,6 +34,7 @@ class Description(BaseModel):
     """model.json. A prediction is the mean of the models in `blend`, give or take `margin`.
 
     `skill` is the evaluation's summary, which stands beside the model's predictions.
+    `checkpoint_sha256` is that of a user's checkpoint which the network needs in order to predict.
     """
 
     study: str
@@ -46,6 +49,7 @@ class Description(BaseModel):
     network: trained.Description | None
     correlates: list[Correlate]
     skill: list[tuple[str, str, str]]
+    checkpoint_sha256: str | None = None
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,26 @@ class Model:
     about: Description
     baselines: Baselines
     network: trained.Trained | None
+
+
+def checkpoint_hash(network: trained.Trained | None) -> str | None:
+    """Of the user's checkpoint as it is now, if `network` reads it frozen and the file is there."""
+    if not network or (blueprint := network.description.blueprint).rgb != "frozen":
+        return None
+    if not ((path := blueprint.settings.checkpoint) and Path(path).is_file()):
+        return None
+    with Path(path).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def check_checkpoint(model: Model) -> None:
+    """Other weights would give the network features that it never saw, and a wrong score."""
+    then = model.about.checkpoint_sha256
+    if then and checkpoint_hash(model.network) not in (then, None):
+        raise InputError(
+            f"{model.about.settings.performance.network.checkpoint} is not the checkpoint that "
+            "the model was trained with; put that file back, or train the model again."
+        )
 
 
 def saved(model: Model, card: Mapping[str, str]) -> dict[str, bytes]:

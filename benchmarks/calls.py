@@ -56,7 +56,7 @@ def tiles(sources, folder):
             pictures = [next(call(source, {0: view}, style, SIZE, 30)) for view, style in cases]
             calls = found = extra = total = 0
             for frame, (view, style) in zip(frames_of(pictures, folder, crf), cases, strict=True):
-                seats, boxes = find_tiles([frame]), [box for _, box in layout(view, style, SIZE)]
+                seats, boxes = find_tiles(frame), [box for _, box in layout(view, style, SIZE)]
                 right = sum(
                     area(overlap(seat, box)) >= max(0.98 * area(seat), 0.65 * area(box))
                     for seat in seats
@@ -86,7 +86,7 @@ def rooms(folder):
         if random.random() < 0.3:
             picture[:40] = picture[-40:] = 0
         pictures.append(picture)
-    wrong = sum(bool(find_tiles([frame])) for frame in frames_of(pictures, folder, 23))
+    wrong = sum(bool(find_tiles(frame)) for frame in frames_of(pictures, folder, 23))
     print(f"rooms, four in five with posts: {wrong} of {len(pictures)} frames taken for calls")
 
 
@@ -121,7 +121,7 @@ def freezes(talk, folder):
         pictures = islice(call(talk, script, style, SIZE), 300)
         video = open_video(write_video(folder / "frozen.mp4", pictures, 25, crf=crf))
         job = Job(Settings(), Cache(folder / "cache"))
-        seats = find_tiles([next(read_frames(video))])
+        seats = find_tiles(next(read_frames(video)))
         (own,) = extract(video, plan(video, list(map(Place, seats))), [Step(MotionExtractor)], job)
         motion = motion_energy(joined(own), seated_cells(video, seats), tiles=True)
         frozen, time = motion.frozen[:180], np.arange(180) / 15

@@ -18,7 +18,7 @@ SIZE = 640, 360
 
 def seats_in(picture, folder, crf=28):
     path = write_video(folder / "frame.mp4", [picture] * 2, crf=crf)
-    return find_tiles([next(read_frames(open_video(path)))])
+    return find_tiles(next(read_frames(open_video(path))))
 
 
 @pytest.fixture(scope="module")

@@ -9,7 +9,7 @@ import numpy as np
 
 from teamsignals.core.signal import VIDEO_RATE, BoolArray, FloatArray, IntArray
 from teamsignals.core.study import Box
-from teamsignals.extract.appearance import SHADING, appearance
+from teamsignals.extract.appearance import SHADING, appearance, log_colours
 from teamsignals.extract.boxes import window
 from teamsignals.extract.light import difference
 from teamsignals.extract.ticks import Tick
@@ -24,7 +24,6 @@ _BACKDROP, _REPLACED = 0.3, 6  # the stillest share of a tile, and grey levels b
 _NEW_TILE = 0.008  # share of the picture
 _MOVED, _MOVED_SHARE = 20, 0.002  # grey levels, and share of a tile, beyond a keyframe's doing
 _SCENE = (16, 9)  # columns and rows
-_DARK = 16  # grey levels added before the logarithm, as black is mostly noise
 
 
 @dataclass(frozen=True)
@@ -134,7 +133,7 @@ def _described(frame: Frame, picture: Pixels, tile: Tile) -> tuple[FloatArray, F
     above = own[: len(own) // 2 + 1 : 4, ::4]
     quarter = above.shape[1] // 4 + 1
     sides = np.hstack([above[:, :quarter], above[:, -quarter:]])
-    backdrop = np.log(sides + np.float32(_DARK)).mean(axis=(0, 1))
+    backdrop = log_colours(sides).mean(axis=(0, 1))
     if not tile.faces:
         return np.full(SHADING.stop, np.nan), backdrop
     return appearance(frame, tile.faces[0], within=tile.seat), backdrop

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from teamsignals.core.intervals import Spans, complement, duration, intersect
+from teamsignals.core.intervals import Spans, duration, intersect, without
 from teamsignals.core.signal import VIDEO_RATE
 from teamsignals.core.study import Box
 from teamsignals.extract.boxes import Place, agreement, area
@@ -63,7 +63,7 @@ def _on_stage(shots: Sequence[TileShot], large: float) -> set[TileShot]:
         if lone or area(shot.seat) > large:
             by_seat.setdefault(shot.seat, []).append(shot)
     filled = {shot for seat, own in by_seat.items() if area(seat) > large for shot in own}
-    otherwise = duration(intersect(spans_of(peopled), complement(spans_of(filled)))) >= _LEAST_STAY
+    otherwise = duration(without(spans_of(peopled), spans_of(filled))) >= _LEAST_STAY
     stage = filled if otherwise else set()
     for own in by_seat.values():
         known = pairwise(shot for shot in own if shot.person >= 0)
@@ -96,7 +96,7 @@ def _without_photos(shots: Iterable[TileShot]) -> list[list[TileShot]]:
 def _stays(shots: Sequence[TileShot], away: Spans, first: float, last: float) -> Iterator[Place]:
     for seat in dict.fromkeys(shot.seat for shot in shots):
         own = spans_of([shot for shot in shots if shot.seat == seat])
-        for start, end in intersect(own, complement(away)).tolist():
+        for start, end in without(own, away).tolist():
             if end - start >= _LEAST_SHOT:
                 opens, closes = start <= first + _LEAST_SHOT, end >= last
                 yield Place(

@@ -7,7 +7,7 @@ import numpy as np
 
 from teamsignals.core.signal import BoolArray, FloatArray, IntArray
 from teamsignals.core.study import Box
-from teamsignals.extract.boxes import inside, window
+from teamsignals.extract.boxes import inside, outside, window
 from teamsignals.extract.heads import ONE_HEAD, face_windows
 from teamsignals.extract.rectangles import one_colour, rectangles, sizes
 from teamsignals.extract.sighting import Head, Square, faces
@@ -49,11 +49,10 @@ class Layout(NamedTuple):
     call: bool
 
 
-def find_tiles(frames: Sequence[Frame]) -> list[Box]:
-    """A call's seats, row by row, from the frame that shows the most; none for a room."""
-    layouts = [layout for frame in frames if (layout := layout_of(frame, picture_of(frame))).call]
-    seats = ([tile.seat for tile in layout.tiles if tile.faces] for layout in layouts)
-    return max(seats, key=len, default=[])
+def find_tiles(frame: Frame) -> list[Box]:
+    """The seats of a call's tiles that show a face, row by row; none for a room."""
+    layout = layout_of(frame, picture_of(frame))
+    return [tile.seat for tile in layout.tiles if tile.faces] if layout.call else []
 
 
 def picture_of(frame: Frame) -> Pixels:
@@ -100,7 +99,7 @@ def tile_at(frame: Frame, picture: Pixels, box: Box) -> Tile:
     # The detector misses a face that is small in what it is shown, or that fills it.
     for side in max(box[2:]), min(box[2:]), 1.6 * max(box[2:]):
         square = Square(box.x + box.width / 2, box.y + box.height / 2, side)
-        if heads := [h for h in _heads(frame, [square], _around(box)) if inside(h.at, box)]:
+        if heads := [h for h in _heads(frame, [square], outside(box)) if inside(h.at, box)]:
             heads.sort(key=lambda head: -head.size)
             return Tile(box, [head for head in heads if head.size >= _COMPANION * heads[0].size])
     return Tile(box, [])
@@ -113,13 +112,6 @@ def _heads(frame: Frame, squares: Iterable[Square], hidden: Sequence[Box] = ()) 
         if score >= _FACE_SCORE and all(head.apart(other) > ONE_HEAD for other in heads):
             heads.append(head)
     return heads
-
-
-def _around(box: Box) -> list[Box]:
-    x, y, width, height = box
-    far = 2**20
-    beside = [Box(x - far, -far, far, 2 * far), Box(x + width, -far, far, 2 * far)]
-    return [*beside, Box(x, y - far, width, far), Box(x, y + height, width, far)]
 
 
 def _face_shares(edges: FloatArray, heads: Sequence[Head]) -> FloatArray:

@@ -87,7 +87,7 @@ class Seating:
 
     def _tiles(self, frame: Frame, needed: int) -> bool:
         """Whether this is a call, as it is once `needed` looks on end show tiles. It seats them."""
-        tiles = find_tiles([frame])
+        tiles = find_tiles(frame)
         self._tiled_looks = self._tiled_looks + 1 if tiles else 0
         self.tiled |= self._tiled_looks >= needed
         if tiles and self.tiled:

@@ -56,3 +56,10 @@ def test_turns_of_a_person_with_a_number_for_a_name_are_recognised(tmp_path):
     path = tmp_path / "turns.csv"
     path.write_text("person,start,end\nAnn,0,2.4\n007,2.5,4.5\nBob,4.6,6\n")
     assert study_of_files([path]).meetings[0].sources[0].kind == "turns"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+def test_a_long_table_is_recognised_in_any_unicode_encoding(tmp_path, encoding):
+    rows = "".join(f"{i / 20},0.1,0.2,{i % 7}\n" for i in range(5000))
+    (path := tmp_path / "ann.csv").write_text(f"\ufefftime,x,y,z\n{rows}", encoding)
+    assert study_of_files([path]).meetings[0].sources[0].kind == "acceleration"

@@ -136,7 +136,8 @@ def _table(path: Path, head: bytes) -> Table:
     if path.suffix.lower() in WORKBOOK_SUFFIXES:
         head = read_bytes(path)
     elif len(head) == _HEAD_BYTES:
-        head = head[: head.rfind(b"\n")]
+        end = head.rfind(b"\n")
+        head = head[: end + end % 2]  # whole characters, in either byte order of UTF-16
     # Named, as the row of a person called 007 would pass for the first of a table of numbers.
     return parse_table(head, path.name, ("start", "end"), ("onset", "offset"))
 

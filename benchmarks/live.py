@@ -152,6 +152,10 @@ def match(scratch, names):
                 _, record = watch(source, out := scratch / f"{name}-{kind}")
                 print(f"{name} as a {kind}, {record['dropped']} s dropped:")
                 differences(out, scratch / name)
+        played, again = scratch / f"{name}-file", scratch / f"{name}-again"
+        subprocess.run([*COMMAND, "analyze", played, "--out", again], check=True)
+        print(f"{name} as a file, with its boxes given to analyze:")
+        differences(played, again)
 
 
 if __name__ == "__main__":

@@ -153,6 +153,15 @@ def test_a_sparse_look_spans_the_recording(tmp_path, keyframes):
     assert times[-1] > 2.5
 
 
+def test_hurrying_leaves_out_only_frames_that_are_not_due(tmp_path):
+    video = open_video(write_video(tmp_path / "a.mp4", map(counting, range(60)), 30, b_strategy=0))
+    every = {frame.time: frame.grey for frame in read_frames(video)}
+    hurried = {frame.time: frame.grey for frame in read_frames(video, due=lambda: 1.0)}
+    assert 0 < len(every) - len(hurried) < 30
+    assert {time for time in every if time >= 1.0} <= hurried.keys()
+    np.testing.assert_equal(hurried, {time: every[time] for time in hurried})
+
+
 def test_sound_alone_is_no_video(tmp_path):
     write_sound(tmp_path / "a.wav", np.zeros((1, 16000), np.float32))
     with pytest.raises(InputError, match="holds sound but no picture"):

@@ -66,7 +66,9 @@ def test_crops_show_each_seat_at_the_meetings_time_after_one_decoding(tmp_path, 
         "exclude.csv": "meeting,start,end,person\nm,4,6,Ann\n",
     }
     passes, read = [], video_pass.read_frames
-    monkeypatch.setattr(video_pass, "read_frames", lambda *a: passes.append(a) or read(*a))
+    monkeypatch.setattr(
+        video_pass, "read_frames", lambda *a, **k: passes.append(a) or read(*a, **k)
+    )
     meetings, _ = stored(tmp_path, files, Plan(Network(), rgb="end-to-end"))
     pool = meetings["m"].open(np.zeros(0)).pool
     clip = pool.crops[0]

@@ -1,6 +1,6 @@
 """Decoding a recording's picture: upright, in square pixels, and timed by its timestamps."""
 
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -196,11 +196,12 @@ def describe(
 
 
 def read_frames(
-    video: Video, start: float = 0.0, *, keys: float = 0.0
+    video: Video, start: float = 0.0, *, keys: float = 0.0, due: Callable[[], float] | None = None
 ) -> Generator[Frame, None, None]:
     """Frames in order, from a keyframe at or before `start` for as far as they can be decoded.
 
     With `keys`, only keyframes are decoded, and only those at least that many seconds apart.
+    `due` tells when the next frame is wanted. Before that, those no others need may be left out.
     """
     timeline, margin = probe(video.path).timeline, 0.0
     while True:
@@ -210,6 +211,9 @@ def read_frames(
             packets = packets_of(container, stream, timeline, start - margin)
             if sought := start > margin:
                 packets = dropwhile(lambda packet: not packet.is_keyframe, packets)
+            # In HEVC, a frame that is marked as unneeded may still serve another layer.
+            if due and stream.codec_context.name == "h264" and not _is_avi(stream):
+                packets = _hurried(stream, packets, timeline, due)
             if keys:
                 timed = _keyframes(stream, packets, video, timeline, keys)
             else:
@@ -231,14 +235,18 @@ def sparse_frames(video: Video, count: int) -> Iterator[Frame]:
 
     They are unevenly spaced, or a clip that loops would show the same picture in all of them.
     """
-    last = keyframe = -np.inf
+    last = keyframe = until = -np.inf
     spacing = video.duration / count
+
+    def due() -> float:
+        return until
+
     with ExitStack() as opened:
         frames: Iterator[Frame] = iter(())
         for look in range(count):
             uneven = (look + 1) * _GOLDEN % 1
             wanted = (look + 0.3 + 0.2 * uneven) * spacing
-            fresh = read_frames(video, wanted)
+            fresh = read_frames(video, wanted, due=due)
             first = next(fresh, None)
             if first and first.time > max(last, keyframe):
                 opened.close()
@@ -251,6 +259,15 @@ def sparse_frames(video: Video, count: int) -> Iterator[Frame]:
             if frame := next((later for later in frames if later.time >= until), None):
                 last = frame.time
                 yield frame
+
+
+def _hurried(
+    stream: VideoStream, packets: Iterable[Packet], timeline: Timeline, due: Callable[[], float]
+) -> Iterator[Packet]:
+    for packet in packets:
+        early = packet.pts is not None and seconds(packet.pts, stream) - timeline.zero < due()
+        stream.codec_context.skip_frame = "NONREF" if early else "DEFAULT"
+        yield packet
 
 
 def _timed(

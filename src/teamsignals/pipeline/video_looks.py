@@ -1,6 +1,5 @@
 """Who is where when in a room: looking now and then, and closely where someone comes or goes."""
 
-from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
@@ -21,13 +20,13 @@ from teamsignals.extract.watching import Look, Watcher
 from teamsignals.formats.video import Frame, Video, read_frames, sparse_frames
 from teamsignals.pipeline.identity import named_file
 from teamsignals.pipeline.job import Job
+from teamsignals.pipeline.video_pass import decoded_ahead
 from teamsignals.weights.yolo import Detector, open_detector
 
 _GLANCES, _GLANCE = 20, (1.0, 5.0)  # in a recording, and the bounds on the seconds between two
 _LONGEST_GAP = 10.5  # s between keyframes up to which they are enough: x264 writes one in 10 s
 _SHORT = 30.0  # s of a recording that is decoded whole, as keyframes would show too little of it
 _CLOSELY = 1 / 3  # s between looks where someone comes or goes
-_AHEAD = 8  # frames decoded before they are wanted
 
 
 @dataclass(frozen=True)
@@ -66,7 +65,7 @@ def follow(video: Video, job: Job) -> Followed:
 def _follow(video: Video, detector: Detector | None, threads: int) -> Followed:
     with ExitStack() as running:
         sparse, glances = (
-            _ahead(frames, running) if threads > 1 else frames
+            decoded_ahead(frames, running) if threads > 1 else frames
             for frames in (sparse_frames(video, look_count(video)), _glances(video))
         )
         each = running.enter_context(ThreadPoolExecutor(threads)).map
@@ -87,18 +86,6 @@ def _follow(video: Video, detector: Detector | None, threads: int) -> Followed:
     return find_stays(looks, regulars, Box(0, 0, video.width, video.height))
 
 
-def _ahead(frames: Iterator[Frame], running: ExitStack) -> Iterator[Frame]:
-    """`frames`, decoded on another core from now on, for as long as `running` lasts."""
-    pool = running.enter_context(ThreadPoolExecutor(1))
-    coming = deque(pool.submit(next, frames, None) for _ in range(_AHEAD))
-
-    def arrived() -> Frame | None:
-        coming.append(pool.submit(next, frames, None))
-        return coming.popleft().result()
-
-    return iter(arrived, None)
-
-
 def _glances(video: Video) -> Iterator[Frame]:
     """Keyframes, which cost little, and other frames where those are scarce and after the last."""
     step = float(np.clip(video.duration / _GLANCES, *_GLANCE))
@@ -114,11 +101,15 @@ def _glances(video: Video) -> Iterator[Frame]:
 def _between(video: Video, start: float, end: float, step: float) -> Iterator[Frame]:
     """A frame every `step` seconds between two times, and the picture's last if it ends sooner."""
     last, frame = start, None
-    with closing(read_frames(video, start + step)) as frames:
+
+    def due() -> float:
+        return last + step - 0.5 / video.rate
+
+    with closing(read_frames(video, start + step, due=due)) as frames:
         for frame in frames:
             if frame.time > end - step / 4:
                 return
-            if frame.time >= last + step - 0.5 / video.rate:
+            if frame.time >= due():
                 last = frame.time
                 yield frame
     if frame and frame.time > last:

@@ -1,8 +1,9 @@
 """The one pass over a video: pieces of time, decoded side by side and cached one by one."""
 
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import fields
 from functools import partial
 from itertools import count, pairwise
@@ -18,11 +19,12 @@ from teamsignals.core.signal import VIDEO_RATE, ticks
 from teamsignals.core.study import Box
 from teamsignals.extract.boxes import Place, area, overlap
 from teamsignals.extract.ticks import STRETCH, Extractor, lead_in, ticks_of
-from teamsignals.formats.video import Video, read_frames
+from teamsignals.formats.video import Frame, Video, read_frames
 from teamsignals.pipeline.cache import Cache
 from teamsignals.pipeline.job import Job
 
 _PIECE_STRETCHES = 8  # at most: two minutes are all that a killed run loses on each core
+_AHEAD = 12  # frames decoded before they are wanted
 
 
 class Step(NamedTuple):
@@ -85,7 +87,8 @@ def extract(
     work = partial(extract_piece, video, steps=steps, cache=job.cache)
     with ThreadPoolExecutor(job.threads) as pool:
         try:
-            done = list(pool.map(partial(work, advance=advance), job.ahead(work, pieces)))
+            here = partial(work, advance=advance, spare_core=2 * len(pieces) <= job.threads)
+            done = list(pool.map(here, job.ahead(work, pieces)))
         except BaseException:
             stop.set()  # after Ctrl-C or an error, the other pieces give up
             raise
@@ -98,11 +101,13 @@ def extract_piece(
     steps: Sequence[Step],
     cache: Cache,
     advance: Callable[[float], None] = lambda seconds: None,
+    spare_core: bool = False,
 ) -> list[Any]:
     """Each step's record of one piece, which it leaves in the cache. It can run anywhere.
 
     A step that is not in the cache is computed together with all that follow it, so the ones
-    that are seldom asked for go last. `advance` is told of the seconds done.
+    that are seldom asked for go last. `advance` is told of the seconds done. A `spare_core`
+    does the decoding.
     """
     cv2.setNumThreads(1)  # on pictures this small, OpenCV's own threads only spin
     fresh: dict[int, Any] = {}
@@ -117,7 +122,7 @@ def extract_piece(
     def compute(index: int) -> Any:
         if index not in fresh:
             stretches = []
-            for records in _stretches(video, piece, steps[index:]):
+            for records in _stretches(video, piece, steps[index:], spare_core):
                 stretches.append(records)
                 reach((piece.first // STRETCH + len(stretches)) * STRETCH)
             fresh.update(enumerate(map(joined, zip(*stretches, strict=True)), index))
@@ -159,6 +164,18 @@ def by_tick(pieces: Sequence[Piece], records: Sequence[Any], seats: Sequence[Box
     return type(records[0])(*(np.concatenate([own(*part, n) for part in parts]) for n in names))
 
 
+def decoded_ahead(frames: Iterator[Frame], running: ExitStack) -> Iterator[Frame]:
+    """`frames`, decoded on another core from now on, for as long as `running` lasts."""
+    pool = running.enter_context(ThreadPoolExecutor(1))
+    coming = deque(pool.submit(next, frames, None) for _ in range(_AHEAD))
+
+    def arrived() -> Frame | None:
+        coming.append(pool.submit(next, frames, None))
+        return coming.popleft().result()
+
+    return iter(arrived, None)
+
+
 def _starts(video: Video) -> list[int]:
     """The first ticks of an even number of equal pieces, the same for any number of cores."""
     stretches = ceil(video.duration * VIDEO_RATE / STRETCH)
@@ -166,11 +183,15 @@ def _starts(video: Video) -> list[int]:
     return [stretches * piece // pieces * STRETCH for piece in range(pieces)]
 
 
-def _stretches(video: Video, piece: Piece, steps: Sequence[Step]) -> Iterator[list[Any]]:
+def _stretches(
+    video: Video, piece: Piece, steps: Sequence[Step], spare_core: bool
+) -> Iterator[list[Any]]:
     """Every step's record for each stretch that the piece has a part of."""
     seats, first, last = piece
-    with closing(read_frames(video, first / VIDEO_RATE - lead_in(video))) as frames:
-        feed = ticks_of(frames, video, first)
+    start = first / VIDEO_RATE - lead_in(video)
+    with ExitStack() as running:
+        frames = running.enter_context(closing(read_frames(video, start, due=lambda: start)))
+        feed = ticks_of(decoded_ahead(frames, running) if spare_core else frames, video, first)
         tick = next(feed, None)
         for end in count((first // STRETCH + 1) * STRETCH, STRETCH):
             extractors = [step.extractor(video, seats, **step.options) for step in steps]

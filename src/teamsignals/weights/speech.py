@@ -30,7 +30,7 @@ def speech_probability(wave: FloatArray, at: FloatArray, *, threads: int = 1) ->
 
 def speaker_probability(wave: FloatArray, at: FloatArray, *, threads: int = 1) -> FloatArray:
     """The same for each of `LOCAL_SPEAKERS`, whose order holds for this stretch of sound only."""
-    return _classes(wave, at, threads) @ _SPEAKING
+    return np.asarray(_classes(wave, at, threads) @ _SPEAKING)
 
 
 def _classes(wave: FloatArray, at: FloatArray, threads: int) -> FloatArray:

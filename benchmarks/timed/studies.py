@@ -9,6 +9,7 @@ from timed.worn_week import worn_week
 
 import teamsignals
 
+REAL = {"gap": "GAP: 28 groups", "desert": "desert: 48 pairs", "ami": "AMI: 139 meetings, 72 h"}
 # A tenth of the default training, whose epochs the part `network` times.
 BRIEF_TRAINING = "[performance.network]\nepochs = 5\n"
 
@@ -32,6 +33,10 @@ def both(bench, case, words, function, source, model=None):
     return out
 
 
+def analyzed(bench, case, study):
+    return both(bench, case, "analyze", teamsignals.analyze, study)
+
+
 def learning(bench, case, study, meeting):
     for noun in "cohesion", "performance":
         steps = {
@@ -46,16 +51,8 @@ def learning(bench, case, study, meeting):
 
 
 def upkeep(bench, study):
-    copies = [
-        shutil.copytree(
-            study,
-            bench.folder() / "copy",
-            ignore=shutil.ignore_patterns(
-                "truth", "recordings.csv", "meetings.csv", "members.csv", "*.toml"
-            ),
-        )
-        for _ in range(2)
-    ]
+    tables = shutil.ignore_patterns("truth", "recordings.csv", "me*s.csv", "*.toml")
+    copies = [shutil.copytree(study, bench.folder() / "copy", ignore=tables) for _ in range(2)]
     with empty_cache():
         for words, call in (
             (("check", study), lambda: teamsignals.check(study)),
@@ -66,9 +63,8 @@ def upkeep(bench, study):
             yield Row(f"`{words[0]}`", spent(run(TEAMSIGNALS, *words)))
             yield Row("the same: Python", duration(cpu(call)))
         teamsignals.analyze(study, out=bench.folder())
-        yield Row(
-            "`forget`, the whole study", spent(run(TEAMSIGNALS, "forget", study, "--all", "--yes"))
-        )
+        cost = run(TEAMSIGNALS, "forget", study, "--all", "--yes")
+        yield Row("`forget`, the whole study", spent(cost))
 
 
 def rows(bench):
@@ -79,37 +75,18 @@ def rows(bench):
     with (study / "teamsignals.toml").open("a") as settings:
         settings.write(BRIEF_TRAINING)
     case = "12 simulated meetings of 10 min"
-    yield from both(bench, case, "analyze", teamsignals.analyze, study)
-    yield Row(
-        "the same, `--audience team`", spent(bench.command("analyze", study, "--audience", "team"))
-    )
+    yield from analyzed(bench, case, study)
+    cost = bench.command("analyze", study, "--audience", "team")
+    yield Row("the same, `--audience team`", spent(cost))
     yield from learning(bench, case, study, meeting)
     yield from upkeep(bench, study)
-    unaligned = bench.simulated(
-        people=4, minutes=10, kinds=("audio", "motion", "acceleration"), offsets="auto"
-    )
-    yield from both(
-        bench,
-        "10 min of microphones and badges with `offset = auto`",
-        "analyze",
-        teamsignals.analyze,
-        unaligned,
-    )
-    yield from both(
-        bench,
-        "an hour out of an Axivity's week",
-        "analyze",
-        teamsignals.analyze,
-        worn_week(bench.folder()),
-    )
+    kinds = "audio", "motion", "acceleration"
+    unaligned = bench.simulated(people=4, minutes=10, kinds=kinds, offsets="auto")
+    yield from analyzed(bench, "10 min of microphones and badges, `offset = auto`", unaligned)
+    yield from analyzed(bench, "an hour out of an Axivity's week", worn_week(bench.folder()))
     if not bench.small:
-        for name, case in {
-            "gap": "GAP: 28 groups",
-            "desert": "desert: 48 pairs",
-            "ami": "AMI: 139 meetings, 72 h",
-        }.items():
-            yield from both(bench, case, "analyze", teamsignals.analyze, DATA / name)
-        yield from both(
-            bench, "AMI", "cohesion evaluate", teamsignals.evaluate_cohesion, DATA / "ami"
-        )
+        for name, case in REAL.items():
+            yield from analyzed(bench, case, DATA / name)
+        evaluate = teamsignals.evaluate_cohesion
+        yield from both(bench, "AMI", "cohesion evaluate", evaluate, DATA / "ami")
         yield Row("`demo`", spent(bench.command("demo")))

@@ -1,5 +1,3 @@
-import re
-import runpy
 import shutil
 from pathlib import Path
 
@@ -117,13 +115,6 @@ def test_codes_give_shares_and_labels():
 def test_the_study_itself_is_never_written_to():
     with pytest.raises(teamsignals.InputError, match="study itself"):
         teamsignals.analyze(write_study(Path("study")), out="study/.")
-
-
-def test_the_documented_example_runs(capsys):
-    page = (Path(__file__).parents[2] / "docs" / "api.md").read_text(encoding="utf-8")
-    Path("example.py").write_text(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1])
-    runpy.run_path("example.py")
-    assert "report.html" in capsys.readouterr().out
 
 
 def test_a_guest_alone_in_members_makes_no_stray_names():

@@ -113,7 +113,9 @@ def test_a_killed_worker_is_one_message():
 def test_ctrl_c(earlier):
     notes = len(list(Path("cache").glob("*/*")))
     Path("study/members.csv").write_text("meeting,person\nm,Ann\nm,Bo\nm,Cy")
-    command = [sys.executable, "-m", "teamsignals", "analyze", "study"]
+    # A shell's background job, as a test run may be, inherits an order to ignore the signal.
+    code = "import signal as s, teamsignals.cli as c; s.signal(2, s.default_int_handler); c.main()"
+    command = [sys.executable, "-c", code, "analyze", "study"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         while process.poll() is None and len(list(Path("cache").glob("*/*"))) == notes:
             time.sleep(0.01)

@@ -26,11 +26,7 @@ from teamsignals.cli.commands import app
 from teamsignals.core.settings import Settings
 
 ROOT = Path(__file__).parents[1]
-# Privacy comes last, as its commands erase the cache that the pages share.
-PAGES = sorted(
-    [ROOT / "README.md", ROOT / "CHANGELOG.md", *ROOT.glob("docs/*.md")],
-    key=lambda page: (page.stem == "privacy", page),
-)
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
 PROGRAMS = ("teamsignals", "python", "pytest", "pip", "make", "dask")
 SMALL_DEMO = teamsignals.Design(
@@ -145,6 +141,8 @@ def test_a_pages_commands_run_one_after_another(page, files, tmp_path, monkeypat
     monkeypatch.setattr(simulation, "DEMO", SMALL_DEMO)
     if "my-study" in str(examples) and Example("sh", "teamsignals init my-study") not in examples:
         teamsignals.init("my-study")
+    if "teamsignals forget" in str(examples):  # it would erase what the other pages share
+        monkeypatch.setenv("TEAMSIGNALS_CACHE", str(tmp_path / "cache"))
     for language, code in examples:
         if language == "python":
             Path("example.py").write_text(code, "utf-8")

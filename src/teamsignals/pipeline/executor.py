@@ -17,6 +17,7 @@ from teamsignals.pipeline import stored
 from teamsignals.pipeline.cache import Cache
 from teamsignals.pipeline.identity import Fingerprints, meeting_entry
 from teamsignals.pipeline.job import Job
+from teamsignals.pipeline.memory import return_freed_memory
 from teamsignals.pipeline.workers import Report, Workers, run_all
 
 # Told of the share of the work that is done, from 0 to 1.
@@ -108,7 +109,9 @@ def _analyze(task: _Task, threads: int, report: Report) -> tuple[MeetingResult |
     outcome: MeetingResult | str
     try:
         meeting, evidence = gather(task.meeting, job)
+        return_freed_memory()
         outcome = measured(meeting, evidence, job)
+        return_freed_memory()
         stored.store(task.entry, outcome, evidence)
     except TeamSignalsError as error:
         outcome = str(error)

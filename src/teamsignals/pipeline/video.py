@@ -20,6 +20,7 @@ def gather(meeting: Meeting, job: Job, *, mouths: bool = False) -> Evidence:
         for shot in (shot for shot in shots if shot.rows):
             bodies, notes = filmed_bodies(shot, job, mouths=mouths)
             cameras.append(bodies)
+            del bodies  # or the last camera's skeletons would be held twice below
             evidence.notes += notes
             evidence.sources += shot.rows
     cameras += imported_bodies(meeting, job, evidence)

@@ -24,12 +24,16 @@ from teamsignals.extract.trajectories import TrajectoryExtractor
 from teamsignals.formats.damage import damage_notes
 from teamsignals.formats.media import unreadable
 from teamsignals.pipeline.job import Job
+from teamsignals.pipeline.memory import return_freed_memory
 from teamsignals.pipeline.video_bodies import Body
 from teamsignals.pipeline.video_crops import crop_step
 from teamsignals.pipeline.video_notes import Tally, people_notes, picture_notes
 from teamsignals.pipeline.video_pass import Piece, Step, by_tick, extract, plan
 from teamsignals.pipeline.video_shots import Shot
 from teamsignals.pipeline.video_trajectories import seat_trajectories
+from teamsignals.weights import blazepose
+
+_LONG = 300.0  # s of video, beside which loading the models again costs nothing
 
 
 def camera_steps(chosen: settings.Settings, *, mouths: bool = False) -> list[Step]:
@@ -50,6 +54,9 @@ def filmed_bodies(shot: Shot, job: Job, *, mouths: bool = False) -> tuple[list[B
     pieces, steps = plan(shot.video, shot.places), camera_steps(job.settings, mouths=mouths)
     extractors = (step.extractor for step in steps)
     records = dict(zip(extractors, extract(shot.video, pieces, steps, job), strict=True))
+    if shot.video.duration > _LONG:
+        blazepose.unload()
+    return_freed_memory()
     bodies, notes = bodies_of(shot, pieces, records, job.settings.video)
     shown = np.isfinite(by_tick(pieces, records[MotionExtractor], shot.seats).time[:, 1])
     end = np.flatnonzero(shown)[-1] / VIDEO_RATE + 1 / shot.video.rate

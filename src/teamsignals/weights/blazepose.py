@@ -1,6 +1,7 @@
 """BlazePose and BlazeFace on LiteRT: faces, bodies and landmarks in a square picture."""
 
 import os
+from contextlib import suppress
 from functools import cache
 from queue import Empty, SimpleQueue
 from threading import Lock
@@ -63,6 +64,15 @@ def face_mesh(picture: NDArray[np.uint8]) -> FloatArray | None:
     """The 468 points in 3-D of a face that fills two thirds of `MESH_PIXELS`, if there is one."""
     points, logit = _run(MESH, picture * np.float32(1 / 255))
     return points.reshape(-1, 3) if logit.item() > 0 else None
+
+
+def unload() -> None:
+    """Let go of the idle models, which take 70 MB for each thread that has used them."""
+    for idle in _idle.values():
+        with suppress(Empty):
+            while True:
+                idle.get_nowait()
+    _content.cache_clear()
 
 
 def _detect(name: str, picture: NDArray[np.uint8], least_score: float) -> list[FloatArray]:

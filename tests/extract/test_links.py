@@ -50,6 +50,13 @@ def test_lips_that_follow_the_sound_loosely_are_enough_in_a_long_meeting():
     assert all(share(hints, seat, own) > 0.95 for seat, own in zip(mouths, speech, strict=True))
 
 
+def test_a_turn_whose_lips_keep_time_badly_stays_with_the_seat_of_its_voice():
+    mouths, level, speech = planted(correlation=0.8)
+    mouths["P1"][180:240] = planted(seed=1)[0]["P1"][180:240]
+    hints = seat_hints(mouths, level, numbered(speech))
+    assert share(hints, "P1", speech[0][1:2]) > 0.95
+
+
 def test_lips_part_people_who_were_taken_for_one_voice():
     mouths, level, speech = planted()
     del mouths["P3"]
@@ -64,6 +71,13 @@ def test_a_mouth_that_moves_just_when_someone_unseen_speaks_does_not_get_the_voi
     mouths["P3"] = planted(turns=45, seed=seed + 100)[0]["P3"]
     hints = seat_hints(mouths, level, numbered(speech))
     assert hints.keys() == {"P1", "P2", "Voice 3"}
+
+
+def test_one_second_that_fits_in_half_a_minute_of_speech_is_a_coincidence():
+    mouths, level, speech = planted(turns=9, seed=3)
+    still = {seat: np.zeros_like(own) for seat, own in mouths.items()}
+    still["P1"][12:30] = mouths["P1"][12:30]
+    assert seat_hints(still, level, numbered(speech)) == {}
 
 
 def test_speech_while_the_lips_are_hidden_is_left_to_the_sound():

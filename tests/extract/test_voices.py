@@ -70,5 +70,11 @@ def test_hints_part_voices_that_sound_the_same_and_hold_to_the_frame():
     assert found["P1"][0, 0] > 1
 
 
+def test_a_name_whose_only_hint_is_part_of_an_utterance_keeps_its_other_speech():
+    prints, turns = planted([0, 0, 1, 1] * 4)
+    found = find_voices(prints, hints={"P1": union([0, 1]), UNKNOWN: union([1, 1.6])})
+    np.testing.assert_array_equal(found["P1"], [[0, 1], *turns[0][1:]])
+
+
 def test_no_speech_gives_no_voices():
     assert {name: len(own) for name, own in find_voices(joined([])).items()} == {UNKNOWN: 0}

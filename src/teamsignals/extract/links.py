@@ -48,6 +48,9 @@ def seat_hints(
     for column, steps in zip(opening.T, mouths.values(), strict=True):
         column[: len(steps)] = steps[:length]
     lips = read_lips(opening, level, np.where(alone.any(axis=0), alone.argmax(axis=0), -1))
+    # Each second of speech is one more chance for some mouth to fit it by coincidence.
+    if lips.evidence < np.log(max(lips.heard.sum() / VIDEO_RATE, 1)):
+        return {}
     seats, hints = list(mouths), {name: np.zeros(length, bool) for name in (*mouths, *voices)}
     for name, own in zip(voices, alone, strict=True):
         owners = [seat for seat in range(len(seats)) if _claims(lips, seat, own)]
@@ -144,4 +147,9 @@ def _said(lips: Lips, seat: int, voice: BoolArray) -> BoolArray:
     chance, said = lips.chance[:, seat], np.zeros_like(voice)
     for first, last in runs(voice & (chance >= _LIKELY)):
         said[first:last] = chance[first:last].mean() >= _SURE
+    # A mouth that plainly moves with its own voice, and has no rival, need not also keep time.
+    for first, last in runs(voice & (lips.chance.sum(axis=1) - chance < _POSSIBLE)):
+        lively = lips.lively[first:last, seat][lips.heard[first:last]]
+        if lively.sum() >= _LIVELY[1] and np.mean(lively > 0) >= _SURE:
+            said[first:last] = True
     return said

@@ -44,7 +44,7 @@ _ROUNDS = 4
 
 
 class Lips(NamedTuple):
-    """Arrays of (tick, seat), on the sound's clock."""
+    """Arrays are of (tick, seat), on the sound's clock."""
 
     chance: FloatArray  # that the seat speaks; what is left of 1 is somebody unseen
     seen: BoolArray
@@ -52,6 +52,7 @@ class Lips(NamedTuple):
     lively: FloatArray  # the evidence of moving more than when listening
     mouth: FloatArray  # its syllabic movement and the sound's, both scaled and zero where unknown
     sound: FloatArray
+    evidence: float  # in all, against every speaker being unseen
 
     def certainty(self, seat: int, ticks: BoolArray) -> float:
         """The standard errors by which a seat's lips correlate with the sound in some ticks."""
@@ -96,15 +97,15 @@ def read_lips(opening: FloatArray, level: FloatArray, voice: IntArray) -> Lips:
         if not done:
             likelihoods = [follow(lively, np.full(seats, lag))[1] for lag in range(len(_LAGS))]
             lags = _own_lags(speaking * mouth, sounds, int(np.argmax(likelihoods)))
-        states, _ = follow(lively, lags)
+        states, evidence = follow(lively, lags)
         owners = _owners(states[heard], voice[heard], anyone)
         # A seat's own voice counts whole, or a phrase that keeps time badly would pass for a habit.
         likely = np.maximum(states, (2 * owners[voice.clip(0)] - 1))[:, :-1] * heard[:, None]
         speaking = _later(likely, len(_LAGS) - 1 - lags) * seen
         agreed = np.sum(speaking * mouth * sounds[lags].T) + _CORRELATION * _PRIOR_TICKS
         correlation = float(np.clip(agreed / (speaking.sum() + _PRIOR_TICKS), *_CORRELATIONS))
-    placed = (_later(values, lags) for values in (lively, mouth, sounds[lags].T * seen))
-    return Lips(states[:, :-1], _later(seen * 1.0, lags) > 0, heard, *placed)
+    moved, lips, sound = (_later(own, lags) for own in (lively, mouth, sounds[lags].T * seen))
+    return Lips(states[:, :-1], _later(seen * 1.0, lags) > 0, heard, moved, lips, sound, evidence)
 
 
 def _swells(level: FloatArray, length: int) -> tuple[FloatArray, BoolArray]:
@@ -147,14 +148,19 @@ def _owners(states: FloatArray, voice: IntArray, anyone: FloatArray) -> FloatArr
 def _lively(liveliness: FloatArray, listening: FloatArray) -> FloatArray:
     """Evidence from how much a mouth moves: against if still, and for if it seldom moves so."""
     share: FloatArray = np.ones(liveliness.shape)
-    listened = [(n, n * _mean(listening, n) + _WORD) for n in _HABITS]
+    listened = [(n, _around(listening, n) + _WORD) for n in _HABITS]
     for least in _LIVELINESS:
         above = liveliness >= least
-        habits = [(n * _mean(listening * above, n) + _GUESS * _WORD) / all_ for n, all_ in listened]
+        habits = [(_around(listening * above, n) + _GUESS * _WORD) / all_ for n, all_ in listened]
         share = np.where(above, np.max(habits, axis=0), share)
     moving = np.interp(np.log(liveliness + 1e-9), np.log([_STILL, _SPEAKING]), [0, 1])
     surprise = np.log(_COMMON / share.clip(_RARE, _COMMON)) / _WORD
     return np.asarray(moving * surprise - (1 - moving) * _STILL_COST)
+
+
+def _around(values: FloatArray, ticks: int) -> FloatArray:
+    """The sum over `ticks` less that over the phrase itself, which must not be its own habit."""
+    return (ticks * _mean(values, ticks) - _PHRASE * _mean(values, _PHRASE)).clip(0)
 
 
 def _unforeseen(movement: FloatArray, listening: FloatArray) -> FloatArray:

@@ -112,15 +112,22 @@ def _hinted(
 ) -> tuple[IntArray, FloatArray, list[str]]:
     """Each utterance's name by number and its usable seconds, and the names so numbered.
 
-    An utterance that the hints show to be mixed has neither.
+    An utterance that the hints show to be mixed has neither, unless its one name has no other.
     """
     shares = np.zeros((len(prints.spans), len(hints) + 1))
     for share, spans in zip(shares.T, hints.values(), strict=False):
         share[:] = (np.diff(elapsed(spans, prints.spans)) / np.diff(prints.spans))[:, 0]
     best, most = shares.argmax(axis=1), shares.max(axis=1)
-    barred = np.array([name == UNKNOWN for name in (*hints, None)])[best] & (most >= _DISPUTED)
+    unknown = np.array([name == UNKNOWN for name in (*hints, None)])
+    barred = unknown[best] & (most >= _DISPUTED)
     usable = np.where(barred | (shares.sum(axis=1) - most >= _DISPUTED), 0, prints.seconds)
     sample = (most >= _HINTED) & (usable > 0)
+    # A name with no sample would lose the rest of its speech to whoever sounds most like it.
+    shares[:, unknown] = 0
+    best, most = shares.argmax(axis=1), shares.max(axis=1)
+    alone = (most >= _DISPUTED) & (shares.sum(axis=1) - most < _DISPUTED)
+    sample |= alone & ~np.isin(best, best[sample])
+    usable[sample] = prints.seconds[sample]
     named = np.full(len(best), NO_VOICE)
     used, named[sample] = np.unique(best[sample], return_inverse=True)
     return named, usable, [list(hints)[k] for k in used]

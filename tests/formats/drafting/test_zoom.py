@@ -29,6 +29,7 @@ FOLDERS = {
         "Audio Record/audioiPhone61234567890.m4a": "iPhone 2",
     },
     "local, with no tracks": {"audio98796876.m4a": None, "video98796876.mp4": ""},
+    "local, with the cloud's transcript": {"video98796876.mp4": "", f"{CLOUD}.transcript.vtt": ""},
     "local, before 2021": {
         "audio_only.m4a": None,
         "playback.m3u": None,

@@ -81,6 +81,7 @@ def sort_out(files: Sequence[Found]) -> tuple[list[Found], dict[Path, str]]:
     for file in files:
         if name := _name(file.path, beside[file.path.parent]):
             recordings[name[:2]][file] = name
+    _join_transcripts(recordings)
     speakers = _speakers(files) if recordings else []
     marked, repeated = dict[Found, Found](), dict[Path, str]()
     for (home, take), own in recordings.items():
@@ -127,6 +128,15 @@ def _name(path: Path, beside: int) -> _Name | None:
     lead = digits.removesuffix(take)
     place = 2 if len(lead) > 1 and 10 <= int(lead[-2:]) <= beside else 1
     return _Name(home, take, True, found["name"].lstrip("_ ") + lead[:-place])
+
+
+def _join_transcripts(recordings: dict[tuple[Path, str], dict[Found, _Name]]) -> None:
+    """Only the cloud transcribes, so its lone transcript goes with the local recording by it."""
+    for home in {home for home, _ in recordings}:
+        cloud = [key for key in recordings if key[0] == home and key[1].startswith("GMT")]
+        local = [key for key in recordings if key[0] == home and key not in cloud]
+        if len(cloud) == len(local) == 1 and all(f.kind == "turns" for f in recordings[cloud[0]]):
+            recordings[local[0]] |= recordings.pop(cloud[0])
 
 
 def _repeats(recording: dict[Found, _Name]) -> Iterator[tuple[Path, str]]:

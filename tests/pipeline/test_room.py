@@ -87,6 +87,13 @@ def test_the_number_of_speakers_is_a_limit_and_a_shortfall_is_told(pair):
     assert "of the 6 expected" in next(note.text for note in many.notes if note.urgent)
 
 
+def test_noise_alone_is_said_to_hold_no_speech(tmp_path):
+    noise = np.random.default_rng(0).normal(0, 0.05, 3 * RATE)
+    found = listen(tmp_path, Source("audio", write_sound(tmp_path / "fan.wav", noise)))
+    assert found.turns.table.empty
+    assert any("No speech was found in the sound of fan.wav" in n.text for n in found.notes)
+
+
 def test_a_camera_is_heard_while_its_seats_are_empty(pair):
     folder, row, _, found = pair
     camera = replace(row, kind="video")

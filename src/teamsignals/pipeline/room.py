@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from teamsignals.core.errors import Note
+from teamsignals.core.errors import Note, listing
 from teamsignals.core.intervals import (
     UNKNOWN,
     Spans,
@@ -57,6 +57,10 @@ def from_voices(
     found.voice = voice_of(speech, Series(prints.time, prints.prosody))
     if duration(union(prints.spans)):
         found.notes += [_account(len(voices), speakers), *notes]
+    else:
+        names = listing(dict.fromkeys(microphone.source.path.name for microphone in microphones))
+        text = f"No speech was found in the sound of {names}, so all of it counts as silence."
+        found.notes.append(Note("Speech", text))
     return found
 
 

@@ -20,6 +20,7 @@ from teamsignals.formats.devices.continuity import gaps, longest_step
 from teamsignals.formats.devices.read import read_device
 from teamsignals.formats.devices.streams import AXES, Span
 from teamsignals.pipeline.job import Job
+from teamsignals.pipeline.memory import return_freed_memory
 from teamsignals.pipeline.placing import Part, place_on_grid
 from teamsignals.pipeline.sensor_rows import is_motion, parts_of, series_name
 
@@ -66,6 +67,7 @@ def gather(meeting: Meeting, job: Job) -> Evidence:
         evidence.signals[name] = _signal(meeting, name, own, units[name])
     everything = [part for own in parts.values() for part in own]
     evidence.start, evidence.end = _extent(parts.get("motion") or everything)
+    return_freed_memory()
     return evidence
 
 

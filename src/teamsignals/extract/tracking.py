@@ -18,7 +18,7 @@ from teamsignals.formats.video import Frame, Video
 
 _CHECKPOINTS = (11, 20)  # ticks between the runs of the model that even a still person gets
 _NEAR = 0.1  # shoulder widths within which flow and the model agree on a joint
-_MOST_ASTRAY = 0.6  # ticks, times the share of joints on which they do not
+_MOST_ASTRAY = 0.5  # ticks, times the share of joints on which they do not
 _SURE, _FAINT = 0.5, 0.2  # presence needed at a checkpoint, and from there to the next
 _REFRAME = 0.3  # shoulder widths that the neck moves before the model's square follows
 _LONGEST_WAIT = 45  # ticks between looks at an empty seat
@@ -28,7 +28,7 @@ _LONGEST_WAIT = 45  # ticks between looks at an empty seat
 class Tracks:
     """A row for each tick, NaN where nobody was seen."""
 
-    VERSION: ClassVar[int] = 1
+    VERSION: ClassVar[int] = 2
 
     joints: FloatArray  # (tick, seat, joint, value), whatever their visibility
 

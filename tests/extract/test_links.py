@@ -80,6 +80,14 @@ def test_one_second_that_fits_in_half_a_minute_of_speech_is_a_coincidence():
     assert seat_hints(still, level, numbered(speech)) == {}
 
 
+def test_mouths_that_never_rest_seldom_get_sound_from_elsewhere():
+    _, level, speech = planted(turns=6)
+    busy = [np.roll(planted(1, 6, seed=seed)[0]["P1"], 13 * seed) for seed in range(101, 157)]
+    rooms = [dict(zip(("P1", "P2", "P3", "P4"), busy[i:], strict=False)) for i in range(0, 56, 4)]
+    # Six shifts let one room in seven through by chance; five of 14 would be a surprise.
+    assert sum(bool(seat_hints(mouths, level, numbered(speech))) for mouths in rooms) < 5
+
+
 def test_speech_while_the_lips_are_hidden_is_left_to_the_sound():
     mouths, level, speech = planted()
     mouths["P1"][450:] = np.nan

@@ -25,6 +25,7 @@ _LEAST_TICKS = _LEAST_CLAIM * VIDEO_RATE
 # evidence there is that the mouth moves only then.
 _LIVELY, _CERTAINTY = (1.0, 4.0, 8.0), (1.6, 0.7, 0.2)
 _FOR_SEARCH = 0.6  # more for each factor e of speech, as a longer search meets more coincidences
+_OUT_OF_STEP = (-33, -22, -11, 11, 22, 33)  # ticks, a whole search for the lag apart
 _MOST, _LEAD = 0.6, 2.0  # a match holds this share of the speech, and so many times the next's
 _CUE_SLACK = 0.25  # s at each end of a caption that may be the neighbour's
 
@@ -47,9 +48,14 @@ def seat_hints(
     opening = np.full((length, len(mouths)), np.nan)
     for column, steps in zip(opening.T, mouths.values(), strict=True):
         column[: len(steps)] = steps[:length]
-    lips = read_lips(opening, level, np.where(alone.any(axis=0), alone.argmax(axis=0), -1))
+    voice = np.where(alone.any(axis=0), alone.argmax(axis=0), -1)
+    lips = read_lips(opening, level, voice)
     # Each second of speech is one more chance for some mouth to fit it by coincidence.
     if lips.evidence < np.log(max(lips.heard.sum() / VIDEO_RATE, 1)):
+        return {}
+    # Mouths that never rest fit any sound somewhere, and then fit it as well out of step.
+    shifted = (np.roll(opening, ticks, axis=0) for ticks in _OUT_OF_STEP)
+    if any(read_lips(own, level, voice).evidence >= lips.evidence for own in shifted):
         return {}
     seats, hints = list(mouths), {name: np.zeros(length, bool) for name in (*mouths, *voices)}
     for name, own in zip(voices, alone, strict=True):

@@ -9,7 +9,7 @@ from video_files import strangers
 
 from teamsignals.extract.passers import ShapeExtractor, crossed
 from teamsignals.extract.ticks import Tick
-from teamsignals.formats.video import Video
+from teamsignals.formats.frames import Video
 
 WIDTH, HEIGHT = 480, 300
 

@@ -11,7 +11,7 @@ from teamsignals.extract.ticks import Tick
 from teamsignals.extract.trajectories import MOST_PER_TICK, TrajectoryExtractor
 from teamsignals.extract.trajectories_hog import CHANNELS, hog
 from teamsignals.extract.trajectories_paths import Tracker, dense_flow, moving
-from teamsignals.formats.video import Video
+from teamsignals.formats.frames import Video
 
 
 def plain_hog(pictures, points):

@@ -11,7 +11,8 @@ from sound_files import write_sound
 from video_files import count_of, counting, write_video
 
 from teamsignals.core.errors import InputError
-from teamsignals.formats.video import Frame, Video, open_video, read_frames, sparse_frames
+from teamsignals.formats.frames import Frame, Video
+from teamsignals.formats.video import open_video, read_frames, sparse_frames
 
 WIDTH, HEIGHT = 192, 128
 

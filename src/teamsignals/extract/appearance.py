@@ -9,7 +9,7 @@ import numpy as np
 from teamsignals.core.signal import FloatArray
 from teamsignals.core.study import Box
 from teamsignals.extract.sighting import Head
-from teamsignals.formats.video import Frame, Pixels
+from teamsignals.formats.frames import Frame, Pixels
 from teamsignals.measure.moments import mean
 
 _PIXELS = 48  # to a shoulder width

@@ -12,7 +12,7 @@ from teamsignals.core.study import Box
 from teamsignals.extract.boxes import others_than
 from teamsignals.extract.sighting import Head, seated_face
 from teamsignals.extract.ticks import Tick
-from teamsignals.formats.video import Frame, Pixels, Video, shrink
+from teamsignals.formats.frames import Frame, Pixels, Video, shrink
 
 BODY_PIXELS, FACE_PIXELS = 112, 96
 FACE_SQUARE = 0.85  # shoulder widths across a face's crop, which is 1.5 times the face

@@ -8,7 +8,7 @@ from teamsignals.core.study import Box
 from teamsignals.extract.boxes import window
 from teamsignals.extract.joints import VISIBILITY, XY
 from teamsignals.extract.sighting import Sighting
-from teamsignals.formats.video import Frame, Pixels, relit, shrink
+from teamsignals.formats.frames import Frame, Pixels, relit, shrink
 
 # Flow follows these joints (nose, eyes, shoulders, elbows, wrists), and each joint one of them.
 _FOLLOWED = [0, 2, 5, 11, 12, 13, 14, 15, 16]

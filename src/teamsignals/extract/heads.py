@@ -23,7 +23,7 @@ from teamsignals.extract.sighting import (
     settle,
     sight,
 )
-from teamsignals.formats.video import Frame, Pixels, Video
+from teamsignals.formats.frames import Frame, Pixels, Video
 from teamsignals.weights.yolo import Detector
 
 Each: TypeAlias = Callable[[Any, Any], Iterable[Any]]  # `map`, or that of a pool of threads

@@ -8,7 +8,7 @@ import numpy as np
 from teamsignals.core.signal import BoolArray, FloatArray
 from teamsignals.extract.boxes import window
 from teamsignals.extract.sighting import Head
-from teamsignals.formats.video import Frame, Pixels
+from teamsignals.formats.frames import Frame, Pixels
 
 CHANGE = 14  # grey levels between two looks that are more than noise
 # Pixels that a face moves from look to look, beyond the picture's noise:

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from teamsignals.formats.video import Pixels, relit
+from teamsignals.formats.frames import Pixels, relit
 
 _SAMPLES = (48, 27)  # columns and rows at which the light is compared
 _STEADY = 0.75  # grey levels: a smaller change of light is left alone

@@ -12,7 +12,7 @@ from teamsignals.core.study import Box
 from teamsignals.extract.boxes import area, neighbours, overlap, window
 from teamsignals.extract.light import difference
 from teamsignals.extract.ticks import STRETCH, Tick, blank
-from teamsignals.formats.video import Frame, Pixels, Video
+from teamsignals.formats.frames import Frame, Pixels, Video
 
 # Grey levels for which change is kept, so that any threshold can be chosen afterwards.
 LEVELS = np.array([1, 2, 4, 6, 8, 10, 12, 14, 16, 20, 24, 28, 32, 40, 50, 64, 96, 128, 254])

@@ -13,7 +13,7 @@ from teamsignals.extract.boxes import inside, others_than, window
 from teamsignals.extract.crops import FACE_SQUARE
 from teamsignals.extract.sighting import Square, seated_face
 from teamsignals.extract.ticks import STRETCH, Tick, blank
-from teamsignals.formats.video import Frame, Pixels, Video, shrink
+from teamsignals.formats.frames import Frame, Pixels, Video, shrink
 from teamsignals.weights import blazepose
 
 # Points of MediaPipe's face mesh. Lengths below are in eye spans, between the outer corners.

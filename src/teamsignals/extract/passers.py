@@ -15,7 +15,7 @@ from teamsignals.core.study import Box
 from teamsignals.extract.boxes import area
 from teamsignals.extract.light import difference
 from teamsignals.extract.ticks import STRETCH, Tick, blank
-from teamsignals.formats.video import Pixels, Video, shrink
+from teamsignals.formats.frames import Pixels, Video, shrink
 
 _SEAT = 2.4  # shoulder widths along a square of a seat's area
 _PIXELS, _PICTURE = 10, (32, 200)  # to a shoulder width, and the bounds on the picture's height

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from teamsignals.core.signal import BoolArray, FloatArray, IntArray
-from teamsignals.formats.video import Pixels
+from teamsignals.formats.frames import Pixels
 
 _STEP = 4  # levels from one pixel to the next; the edges of a codec's blocks are fainter
 _ASIDE = 3  # pixels from an edge at which the picture's own texture is judged

@@ -11,7 +11,7 @@ from teamsignals.extract.heads import Each, HeadFinder, detected_heads
 from teamsignals.extract.life import CHANGE, liveliness, living, smooth
 from teamsignals.extract.light import difference
 from teamsignals.extract.sighting import Head
-from teamsignals.formats.video import Frame, Pixels, Video
+from teamsignals.formats.frames import Frame, Pixels, Video
 from teamsignals.weights.yolo import Detector
 
 _FROZEN = 6  # grey levels that no pixel passes between two looks at a frozen picture

@@ -9,7 +9,7 @@ from teamsignals.core.signal import FloatArray
 from teamsignals.core.study import Box
 from teamsignals.extract.boxes import inside
 from teamsignals.extract.joints import HEAD, SHOULDERS, VISIBILITY, XY, body_size, middle
-from teamsignals.formats.video import Frame, Pixels
+from teamsignals.formats.frames import Frame, Pixels
 from teamsignals.weights import blazepose
 
 _MARGIN = 1.25  # of the model's square over the circle round the body, as it was trained

@@ -4,7 +4,7 @@ import numpy as np
 
 from teamsignals.core.signal import FloatArray
 from teamsignals.extract.crops import decoded
-from teamsignals.formats.video import Pixels
+from teamsignals.formats.frames import Pixels
 from teamsignals.weights import blazepose
 
 LEAST_CROP = 72  # pixels of the video across a face's crop, for a face of 48

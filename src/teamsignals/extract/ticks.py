@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from teamsignals.core.signal import VIDEO_RATE
 from teamsignals.core.study import Box
-from teamsignals.formats.video import Frame, Video
+from teamsignals.formats.frames import Frame, Video
 
 STRETCH = 225  # ticks (15 s): every extractor starts afresh on this grid of source time
 

@@ -14,7 +14,7 @@ from teamsignals.extract.boxes import window
 from teamsignals.extract.light import difference
 from teamsignals.extract.ticks import Tick
 from teamsignals.extract.tiles import Layout, Tile, layout_of, picture_of, tile_at
-from teamsignals.formats.video import Frame, Pixels, Video, shrink
+from teamsignals.formats.frames import Frame, Pixels, Video, shrink
 
 _LOOK, _SETTLE, _SURVEY = round(VIDEO_RATE), 6, 110  # ticks: to the next look, or search for tiles
 _SMALL = 320  # pixels across, at most, at which pictures are compared

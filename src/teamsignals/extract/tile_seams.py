@@ -8,7 +8,7 @@ import numpy as np
 
 from teamsignals.core.signal import BoolArray, IntArray
 from teamsignals.extract.rectangles import one_colour, sizes
-from teamsignals.formats.video import Pixels
+from teamsignals.formats.frames import Pixels
 
 LARGE = 0.55  # share of the picture beyond which a tile is no gallery's
 

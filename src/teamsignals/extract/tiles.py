@@ -12,7 +12,7 @@ from teamsignals.extract.heads import ONE_HEAD, face_windows
 from teamsignals.extract.rectangles import one_colour, rectangles, sizes
 from teamsignals.extract.sighting import Head, Square, faces
 from teamsignals.extract.tile_seams import drawn, fills, set_aside
-from teamsignals.formats.video import Frame, Pixels
+from teamsignals.formats.frames import Frame, Pixels
 
 _SLACK = 0.025  # of the picture's shorter side: what gutters and a lit border add to a tile
 _CLEAR = 0.65  # share of each side that shows, in most tiles of a call

@@ -14,7 +14,7 @@ from teamsignals.extract.flow import Flow
 from teamsignals.extract.joints import SHOULDERS, VISIBILITY, WORLD, XY, body_size
 from teamsignals.extract.sighting import Sighting, occupant, sight, sits_in
 from teamsignals.extract.ticks import STRETCH, Tick, blank
-from teamsignals.formats.video import Frame, Video
+from teamsignals.formats.frames import Frame, Video
 
 _CHECKPOINTS = (11, 20)  # ticks between the runs of the model that even a still person gets
 _NEAR = 0.1  # shoulder widths within which flow and the model agree on a joint

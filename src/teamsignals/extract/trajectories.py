@@ -14,7 +14,7 @@ from teamsignals.extract.boxes import area, neighbours, overlap, window
 from teamsignals.extract.ticks import Tick
 from teamsignals.extract.trajectories_hog import CHANNELS
 from teamsignals.extract.trajectories_paths import Tracker, dense_flow
-from teamsignals.formats.video import Pixels, Video, shrink
+from teamsignals.formats.frames import Pixels, Video, shrink
 
 MOST_PER_TICK = 2  # in a seat: 3,600 in a segment, more than its mixtures need
 BYTE = 255  # stands for a descriptor value of 1

@@ -7,7 +7,7 @@ import numba
 import numpy as np
 
 from teamsignals.core.signal import FloatArray
-from teamsignals.formats.video import Pixels
+from teamsignals.formats.frames import Pixels
 
 # Wang et al. (2013): a tube's side in pixels, its cells along a side and in time, and directions.
 TUBE, SIDE_CELLS, TIME_CELLS, BINS = 32, 2, 3, 8

@@ -13,7 +13,7 @@ import numpy as np
 
 from teamsignals.core.signal import BoolArray, FloatArray, IntArray
 from teamsignals.extract.trajectories_hog import TUBE, hog
-from teamsignals.formats.video import Pixels
+from teamsignals.formats.frames import Pixels
 
 DenseFlow: TypeAlias = Callable[[Pixels, Pixels], FloatArray]  # to (row, column, x and y)
 

@@ -14,7 +14,7 @@ from teamsignals.extract.life import CHANGE, PERHAPS_ALIVE, liveliness, smooth
 from teamsignals.extract.light import difference
 from teamsignals.extract.seats import ONE_SEAT, REACH, straying, usual_head
 from teamsignals.extract.sighting import Head, Square, faces, settle
-from teamsignals.formats.video import Frame, Pixels, Video
+from teamsignals.formats.frames import Frame, Pixels, Video
 from teamsignals.weights.yolo import Detector
 
 # Unlikeness of the picture where a head was, up to which no model is asked, and up to which the

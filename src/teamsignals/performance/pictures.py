@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from teamsignals.core.signal import VIDEO_RATE, IntArray
 from teamsignals.extract.crops import BODY_PIXELS, decoded
 from teamsignals.extract.smiles import LEAST_CROP, smiles
-from teamsignals.formats.video import Pixels
+from teamsignals.formats.frames import Pixels
 from teamsignals.measure.moments import mean
 from teamsignals.performance.assembly import Assembly
 from teamsignals.performance.streams import CLIP, STEP, ClipCrops, pool_starts

@@ -16,7 +16,8 @@ from teamsignals.extract.light import difference
 from teamsignals.extract.tile_looks import TileExtractor, TileLooks, small_grey
 from teamsignals.extract.tile_people import gallery
 from teamsignals.extract.tiles import layout_of, picture_of
-from teamsignals.formats.video import Frame, Pixels, Video, read_frames, sparse_frames
+from teamsignals.formats.frames import Frame, Pixels, Video
+from teamsignals.formats.video import read_frames, sparse_frames
 from teamsignals.pipeline.job import Job
 from teamsignals.pipeline.video_pass import Step, extract, joined, plan
 

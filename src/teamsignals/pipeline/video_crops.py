@@ -9,7 +9,8 @@ from teamsignals.core import settings
 from teamsignals.core.signal import VIDEO_RATE, BoolArray, FloatArray
 from teamsignals.core.study import Source
 from teamsignals.extract.crops import LOOK_EVERY, CropExtractor
-from teamsignals.formats.video import Pixels, open_video
+from teamsignals.formats.frames import Pixels
+from teamsignals.formats.video import open_video
 from teamsignals.pipeline.job import Job
 from teamsignals.pipeline.video_pass import Step, extract, plan
 from teamsignals.pipeline.video_shots import Shot

@@ -17,7 +17,8 @@ from teamsignals.extract.boxes import Place
 from teamsignals.extract.seats import look_count, regular_heads
 from teamsignals.extract.stays import Followed, find_stays, last_unchanged
 from teamsignals.extract.watching import Look, Watcher
-from teamsignals.formats.video import Frame, Video, read_frames, sparse_frames
+from teamsignals.formats.frames import Frame, Video
+from teamsignals.formats.video import read_frames, sparse_frames
 from teamsignals.pipeline.identity import named_file
 from teamsignals.pipeline.job import Job
 from teamsignals.pipeline.video_pass import decoded_ahead

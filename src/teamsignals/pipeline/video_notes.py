@@ -9,7 +9,7 @@ from teamsignals.core.errors import Note, listing
 from teamsignals.core.signal import VIDEO_RATE, BoolArray, runs
 from teamsignals.core.text import clock_time
 from teamsignals.extract.motion_energy import Motion
-from teamsignals.formats.video import Video
+from teamsignals.formats.frames import Video
 
 _SHORTFALL = 1.0  # s of picture that an undamaged file may lack
 _WORTH_A_NOTE = 0.1  # share of a seat's time in which it is empty, or its skeleton unseen

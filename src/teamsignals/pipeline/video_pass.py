@@ -19,7 +19,8 @@ from teamsignals.core.signal import VIDEO_RATE, ticks
 from teamsignals.core.study import Box
 from teamsignals.extract.boxes import Place, area, overlap
 from teamsignals.extract.ticks import STRETCH, Extractor, lead_in, ticks_of
-from teamsignals.formats.video import Frame, Video, read_frames
+from teamsignals.formats.frames import Frame, Video
+from teamsignals.formats.video import read_frames
 from teamsignals.pipeline.cache import Cache
 from teamsignals.pipeline.job import Job
 

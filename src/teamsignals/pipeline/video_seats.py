@@ -13,7 +13,8 @@ from teamsignals.core.study import Box, Clock, Meeting, Source
 from teamsignals.core.text import clock_time
 from teamsignals.extract.boxes import Place, agreement, area, overlap, same_seat
 from teamsignals.extract.seats import reading_order
-from teamsignals.formats.video import Video, open_video
+from teamsignals.formats.frames import Video
+from teamsignals.formats.video import open_video
 from teamsignals.pipeline.job import Job
 from teamsignals.pipeline.video_calls import Call, call_in
 from teamsignals.pipeline.video_looks import follow

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from teamsignals.core.study import Box, Source
 from teamsignals.extract.boxes import Place
-from teamsignals.formats.video import Video
+from teamsignals.formats.frames import Video
 
 
 class Shot(NamedTuple):

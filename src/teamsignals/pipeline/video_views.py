@@ -15,8 +15,9 @@ from teamsignals.core.study import Box
 from teamsignals.extract.boxes import others_than
 from teamsignals.extract.joints import VISIBILITY
 from teamsignals.extract.sighting import occupant
+from teamsignals.formats.frames import Pixels, Video
 from teamsignals.formats.media import unreadable
-from teamsignals.formats.video import Pixels, Video, read_frames
+from teamsignals.formats.video import read_frames
 from teamsignals.pipeline.job import Job
 from teamsignals.pipeline.video_shots import Shot
 

@@ -16,7 +16,7 @@ from teamsignals.extract.boxes import Place
 from teamsignals.extract.ticks import STRETCH, Extractor, Tick, ticks_of
 from teamsignals.extract.tile_looks import TileExtractor
 from teamsignals.extract.trajectories import Trajectories
-from teamsignals.formats.video import Frame, Video
+from teamsignals.formats.frames import Frame, Video
 from teamsignals.pipeline.video_calls import call_of
 from teamsignals.pipeline.video_pass import Piece, Step, joined
 from teamsignals.realtime.glances import Glances

@@ -3,7 +3,7 @@
 from math import inf
 from threading import Condition
 
-from teamsignals.formats.video import Frame
+from teamsignals.formats.frames import Frame
 
 _ROUNDING = 1e-3  # s
 

@@ -8,10 +8,11 @@ from pathlib import Path
 from threading import Event
 from time import monotonic
 
+from teamsignals.formats.frames import Frame, Video
 from teamsignals.formats.media import probe
 from teamsignals.formats.sound import RATE, Block, read_sound
 from teamsignals.formats.study_paths import absolute
-from teamsignals.formats.video import Frame, Video, open_video, read_frames
+from teamsignals.formats.video import open_video, read_frames
 from teamsignals.realtime.feed import PATIENCE, Feed
 
 

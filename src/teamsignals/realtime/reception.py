@@ -17,10 +17,11 @@ from av.video.frame import VideoFrame
 from av.video.stream import VideoStream
 
 from teamsignals.core.errors import InputError, listing
+from teamsignals.formats.frames import Frame
 from teamsignals.formats.media import check_limits, picture_stream, sound_streams
 from teamsignals.formats.packets import Packet, decoded
 from teamsignals.formats.sound import RATE, Block, SoundBlocks
-from teamsignals.formats.video import Frame, describe
+from teamsignals.formats.video import describe
 from teamsignals.realtime.cameras import Device
 from teamsignals.realtime.feed import PATIENCE, Feed
 

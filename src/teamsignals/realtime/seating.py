@@ -20,7 +20,7 @@ from teamsignals.extract.sighting import Head
 from teamsignals.extract.stays import Followed, find_stays
 from teamsignals.extract.tiles import find_tiles
 from teamsignals.extract.watching import Look, Seen, Watcher
-from teamsignals.formats.video import Frame
+from teamsignals.formats.frames import Frame
 from teamsignals.realtime.spool import Kept, Spool
 from teamsignals.weights.yolo import open_detector
 

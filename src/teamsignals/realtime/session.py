@@ -14,8 +14,8 @@ from teamsignals.core.signal import VIDEO_RATE
 from teamsignals.core.study import Meeting
 from teamsignals.core.text import clock_time
 from teamsignals.extract.ticks import STRETCH
+from teamsignals.formats.frames import Frame
 from teamsignals.formats.sound import Block
-from teamsignals.formats.video import Frame
 from teamsignals.pipeline.job import Job
 from teamsignals.pipeline.video_cameras import camera_steps
 from teamsignals.realtime.board import Board

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Protocol
 
 from teamsignals.core.errors import InputError
+from teamsignals.formats.frames import Frame
 from teamsignals.formats.sound import Block
-from teamsignals.formats.video import Frame
 from teamsignals.realtime.cameras import devices
 from teamsignals.realtime.feed import Feed
 from teamsignals.realtime.playback import Playback

@@ -67,7 +67,7 @@ def _laid_on(first: Pixels, grey: Pixels) -> Pixels:
     corners = cv2.goodFeaturesToTrack(first, _CORNERS, 0.01, min(first.shape) / 20)
     if corners is None:
         return grey
-    x, y = np.median(cv2.calcOpticalFlowPyrLK(first, grey, corners, None)[0] - corners, (0, 1))  # type: ignore[call-overload]
+    x, y = np.median(cv2.calcOpticalFlowPyrLK(first, grey, corners, None)[0] - corners, (0, 1))
     back = np.array([[1, 0, -x], [0, 1, -y]])
     return cv2.warpAffine(grey, back, grey.shape[::-1], borderMode=cv2.BORDER_REPLICATE)
 

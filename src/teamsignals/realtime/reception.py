@@ -122,7 +122,7 @@ class Reception:
     def _read(self, container: InputContainer, blocks: Feed[Block]) -> None:
         """Hand on a container's picture as packets, and its sound decoded, as that is quick."""
         packets = self._arriving(container)
-        untimed = container.format.flags & _UNTIMED  # type: ignore[operator]
+        untimed = container.format.flags & _UNTIMED
         sounds = self._sorted(self._paced(_stamped(packets) if untimed else packets))
         try:
             if self._sound and self._sound.container is container:

@@ -54,7 +54,9 @@ def seat_hints(
     if lips.evidence < np.log(max(lips.heard.sum() / VIDEO_RATE, 1)):
         return {}
     # Mouths that never rest fit any sound somewhere, and then fit it as well out of step.
-    shifted = (np.roll(opening, ticks, axis=0) for ticks in _OUT_OF_STEP)
+    # In a single phrase, the shifts would wrap round onto each other.
+    shifts = _OUT_OF_STEP if length > np.ptp(_OUT_OF_STEP) else ()
+    shifted = (np.roll(opening, ticks, axis=0) for ticks in shifts)
     if any(read_lips(own, level, voice).evidence >= lips.evidence for own in shifted):
         return {}
     seats, hints = list(mouths), {name: np.zeros(length, bool) for name in (*mouths, *voices)}

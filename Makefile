@@ -11,7 +11,7 @@ demo: .venv/core
 
 test: lint
 	$(BIN)/teamsignals weights
-	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist loadfile
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist loadfile
 
 lint: .venv/dev
 	$(BIN)/ruff check .

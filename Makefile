@@ -4,12 +4,14 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --disable-pip-version-check -c constraints.txt
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test lint benchmark pytest
 
 demo: .venv/core
 	$(BIN)/teamsignals demo
 
-test: lint
+test: lint pytest
+
+pytest: .venv/dev
 	$(BIN)/teamsignals weights
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist loadfile
 

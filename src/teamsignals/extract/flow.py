@@ -5,10 +5,10 @@ import numpy as np
 
 from teamsignals.core.signal import FloatArray
 from teamsignals.core.study import Box
-from teamsignals.extract.boxes import window
+from teamsignals.extract.cutouts import Cutout
 from teamsignals.extract.joints import VISIBILITY, XY
 from teamsignals.extract.sighting import Sighting
-from teamsignals.formats.frames import Frame, Pixels, relit, shrink
+from teamsignals.formats.frames import Frame, Pixels, relit
 
 # Flow follows these joints (nose, eyes, shoulders, elbows, wrists), and each joint one of them.
 _FOLLOWED = [0, 2, 5, 11, 12, 13, 14, 15, 16]
@@ -25,17 +25,15 @@ class Flow:
     """Carries one sighting's joints from frame to frame."""
 
     def __init__(self, frame: Frame, person: Sighting) -> None:
-        size, scale = person.head.size, frame.grey.shape[1] / frame.video.width
+        size = person.head.size
         points = person.joints[_FOLLOWED, XY]
         self._seen = person.joints[_FOLLOWED, VISIBILITY] > 0.3
         picture = [frame.video.width, frame.video.height]
         low = (points.min(axis=0) - 0.6 * size).clip(0, np.subtract(picture, 16))
         high = points.max(axis=0) + 0.6 * size
-        self._window = window(Box(*low.astype(int), *(high - low).clip(16).astype(int)), scale)
-        self._halvings = max(0, int(np.ceil(np.log2(size * scale / _FLOW_SIZE))))
-        self._scale = scale / 2**self._halvings
-        corner = np.array([self._window[1].start, self._window[0].start]) / scale
-        self._start = ((points - corner) * self._scale - 0.5).astype(np.float32)
+        box = Box(*low.astype(int), *(high - low).clip(16).astype(int))
+        self._cutout = Cutout(frame, box, size, _FLOW_SIZE)
+        self._start = self._cutout.placed(points)
         self._points, self._patch = self._start, self._cut(frame)
         self._mismatch = np.zeros(len(points))
 
@@ -49,15 +47,14 @@ class Flow:
         step = np.where(ok[:, None], moved - self._points, 0)
         self._mismatch += np.where(ok, error.ravel() - _FLOW_NOISE, 0).clip(0)
         self._points, self._patch = self._points + step, patch
-        return np.asarray((self._points - self._start)[_CARRIER] / self._scale)
+        return np.asarray((self._points - self._start)[_CARRIER] / self._cutout.scale)
 
     @property
     def lost(self) -> bool:
         return bool(self._mismatch.max() > _MOST_MISMATCH)
 
     def _cut(self, frame: Frame) -> Pixels:
-        patch = frame.grey[self._window]
-        patch = shrink(patch, *(max(1, side >> self._halvings) for side in patch.shape[::-1]))
+        patch = self._cutout.patch(frame)
         mean, spread = (float(value[0, 0]) for value in cv2.meanStdDev(patch))
         gain = 45 / max(spread, 15)  # to one brightness and contrast, or flicker would be flow
         return relit(patch, gain, 110 - gain * mean)

@@ -9,11 +9,12 @@ import numpy as np
 
 from teamsignals.core.signal import FloatArray
 from teamsignals.core.study import Box
-from teamsignals.extract.boxes import inside, others_than, window
+from teamsignals.extract.boxes import inside, others_than
 from teamsignals.extract.crops import FACE_SQUARE
+from teamsignals.extract.cutouts import Cutout
 from teamsignals.extract.sighting import Square, seated_face
 from teamsignals.extract.ticks import STRETCH, Tick, blank
-from teamsignals.formats.frames import Frame, Pixels, Video, shrink
+from teamsignals.formats.frames import Frame, Pixels, Video
 from teamsignals.weights import blazepose
 
 # Points of MediaPipe's face mesh. Lengths below are in eye spans, between the outer corners.
@@ -67,22 +68,18 @@ class _Face:
         self.readable = span * scale >= _LEAST_SPAN
         self._outline = points.min(axis=0), points.max(axis=0)
         x, y = (points[_BRIDGE] - _PATCH * span).astype(int)
-        self._window = window(Box(x, y, *[round(2 * _PATCH * span)] * 2), scale)
-        self._halvings = max(0, int(np.ceil(np.log2(span * scale / _MOST_SPAN))))
-        self._scale = scale / 2**self._halvings
-        self._span = span * self._scale
-        corner = np.array([self._window[1].start, self._window[0].start]) / scale
-        followed = points[[_BRIDGE, *_UPPER, *_LOWER]]
-        self._points = ((followed - corner) * self._scale - 0.5).astype(np.float32)
+        self._cutout = Cutout(frame, Box(x, y, *[round(2 * _PATCH * span)] * 2), span, _MOST_SPAN)
+        self._span = span * self._cutout.scale
+        self._points = self._cutout.placed(points[[_BRIDGE, *_UPPER, *_LOWER]])
         self._down = np.array([eyes[1], -eyes[0]]) / np.hypot(*eyes[:2])
         self._moved = np.zeros(2, np.float32)
-        self._patch = self._cut(frame)
+        self._patch = self._cutout.patch(frame)
 
     @property
     def square(self) -> Square:
         """Where the face is now, as the mesh model wants it framed."""
         low, high = self._outline
-        x, y = (low + high) / 2 + self._moved / self._scale
+        x, y = (low + high) / 2 + self._moved / self._cutout.scale
         return Square(x, y, _MESH_SQUARE * float(np.max(high - low)))
 
     @property
@@ -91,7 +88,7 @@ class _Face:
 
     def advance(self, frame: Frame) -> float:
         """How far the lips have parted since the last frame, or NaN if the face is lost."""
-        before, self._patch = self._patch, self._cut(frame)
+        before, self._patch = self._patch, self._cutout.patch(frame)
         # The lips' points move with the head only: ones that followed the lips would slide off.
         head, lips = np.split(self._points + self._moved, [1])
         step, mismatch = self._flow(before, head, head.copy(), _HEAD_WINDOW, levels=2)
@@ -117,10 +114,6 @@ class _Face:
             before, self._patch, points, guess, None, None, sides, levels, _STOP, flags
         )
         return moved - points, float(error.max()) if ok.all() else np.nan
-
-    def _cut(self, frame: Frame) -> Pixels:
-        patch = frame.grey[self._window]
-        return shrink(patch, *(max(1, side >> self._halvings) for side in patch.shape[::-1]))
 
 
 class _Reader:

@@ -10,8 +10,7 @@ from teamsignals.api.results import PathName, Results, open_results
 from teamsignals.api.run import Run, start
 from teamsignals.core.errors import InputError, listing
 from teamsignals.core.limits import MOST_PEOPLE
-from teamsignals.core.settings import FeatureSet
-from teamsignals.core.study import Study
+from teamsignals.core.settings import FeatureSet, Settings
 from teamsignals.pipeline.workers import workers_of
 
 if TYPE_CHECKING:
@@ -51,7 +50,8 @@ def analyze(
         raise InputError(
             f"There is no audience {audience}; there are {listing(get_args(Audience))}."
         )
-    study = with_speakers(study_of(inputs, each, features), speakers)
+    study = study_of(inputs, each, features)
+    study = replace(study, settings=with_speakers(study.settings, speakers))
     run = start("analyze", study, inputs, out, audience)
     if run.is_current():
         return open_results(run.folder)
@@ -92,9 +92,9 @@ def write_analysis(
     return run.finish(contents, analysis, notes, **own)
 
 
-def with_speakers(study: Study, speakers: int | None) -> Study:
+def with_speakers(settings: Settings, speakers: int | None) -> Settings:
     if speakers is None:
-        return study
+        return settings
     if speakers not in range(1, MOST_PEOPLE + 1):
         raise InputError(f"speakers is {speakers}; give a whole number from 1 to {MOST_PEOPLE}.")
-    return replace(study, settings=study.settings.changed(speech={"speakers": int(speakers)}))
+    return settings.changed(speech={"speakers": int(speakers)})

@@ -21,6 +21,7 @@ from teamsignals.core.errors import InputError, Note
 from teamsignals.core.evidence import Evidence
 from teamsignals.core.files import cache_folder
 from teamsignals.core.results import MeetingResult
+from teamsignals.core.settings import Settings
 from teamsignals.core.study import Meeting, Source, Study
 from teamsignals.formats.study_paths import absolute
 from teamsignals.formats.table_writer import csv_bytes
@@ -70,7 +71,7 @@ def live(
     """
     began, now = perf_counter(), datetime.now().astimezone().replace(microsecond=0)
     scorer = None if model is None else load_scorer(Path(model), task_type, roles)
-    settings = with_speakers(Study("", ()), speakers).settings
+    settings = with_speakers(Settings(), speakers)
     job = Job(scorer.measuring(settings) if scorer else settings, Cache(cache_folder()))
     job.cache.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     with ExitStack() as held:

@@ -58,17 +58,13 @@ class Cache:
 
     def entry(self, owner: str, name: str) -> Path:
         """The path of an entry, among those derived from the input with fingerprint `owner`."""
-        entry = self.place(owner, name)
+        entry = self._home(owner) / name
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         entry.parent.mkdir(mode=0o700, exist_ok=True)
         return entry
 
-    def place(self, owner: str, name: str) -> Path:
-        """As `entry`, but with no folder made for it."""
-        return self.folder / owner[:32] / name
-
     def entries(self, owner: str) -> list[Path]:
-        return list(self.place(owner, "").glob("*"))
+        return list(self._home(owner).glob("*"))
 
     def erase(self, entries: Iterable[Path]) -> None:
         for entry in entries:
@@ -96,6 +92,9 @@ class Cache:
             arrays = {field.name: getattr(result, field.name) for field in fields(result)}
             np.savez(writer, allow_pickle=False, **arrays)
         return result
+
+    def _home(self, owner: str) -> Path:
+        return self.folder / owner[:32]
 
 
 @contextmanager

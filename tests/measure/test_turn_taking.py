@@ -32,6 +32,7 @@ def measured(script, scopes=MINUTE, **observed):
         ("turns", [2, 1, 0]),
         ("turn_length", [16, 19, np.nan]),
         ("pause_length", [2, np.nan, np.nan]),
+        ("change_gap", [-2, 1, 5]),
         ("short_utterances", [0, 1, 0]),
         ("short_replies", [0, 0, 1]),
         ("interruptions_won", [1, 0, 0]),
@@ -52,7 +53,7 @@ def test_the_teams_measures_equal_a_count_by_hand():
             "overlap": 5.5 / 48,
             "evenness": -(shares * np.log(shares)).sum() / np.log(3),
             "speaker_changes": 2,
-            "change_gap": -0.5,
+            "change_gap": 1,
             "back_and_forth": 1,
             "turn_length": 19,
             "longest_turn": 20,
@@ -67,6 +68,38 @@ def test_who_follows_and_who_responds():
     nan = np.nan
     np.testing.assert_allclose(pair["follows"][0], [[nan, 0.5, 0], [0.5, nan, 0], [0, 0, nan]])
     np.testing.assert_allclose(pair["responds"][0, 0], [nan, 60 / 32, 0])
+
+
+def test_every_change_of_speaker_is_listed_with_its_gap_and_kind():
+    result = measured({**SCRIPT, "Bo": [*SCRIPT["Bo"], (10.4, 10.9)]})
+    assert result.transitions.to_numpy().tolist() == [
+        [10.4, "Ann", "Bo", 0.4, "short"],
+        [12, "Bo", "Ann", 1.1, "continuation"],
+        [21, "Ann", "Bo", 1, "turn"],
+        [38, "Bo", "Ann", -2, "interruption"],
+        [55, "Ann", "Cy", 5, "short"],
+    ]
+    nan = np.nan
+    expected = [[nan, 0.7, 5], [-0.45, nan, nan], [nan, nan, nan]]
+    np.testing.assert_allclose(result.pair["change_gap"][0], expected)
+
+
+@pytest.mark.parametrize(
+    ("timed", "reason"),
+    [
+        (lambda spans: spans.round(1), ""),
+        (lambda spans: spans.round() + 0.37, "whole seconds"),
+        (lambda spans: np.c_[spans[:-1, 0], spans[1:, 0]], "exactly where the last one ends"),
+    ],
+)
+def test_coarse_timing_gives_no_response_time(timed, reason):
+    lengths = np.random.default_rng(0).uniform([0.2, 1.5], [0.9, 3], (40, 2))
+    spans = timed(lengths.cumsum().reshape(-1, 2))
+    seen = dict.fromkeys(("Ann", "Bo"), (0, 200))
+    result = measured({"Ann": spans[::2], "Bo": spans[1::2]}, [[0, 200]], **seen)
+    assert reason in result.coarse
+    assert np.isnan(result.team["change_gap"][0]) == bool(reason)
+    assert result.transitions["gap"].isna().all() == bool(reason)
 
 
 def test_a_break_is_neither_silence_nor_part_of_a_turn():

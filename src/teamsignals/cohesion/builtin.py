@@ -155,7 +155,9 @@ def measured_talk(
         f"speech for {_MIN_SPEECH:.0%} of a segment": ~(table["silence"] <= 1 - _MIN_SPEECH),
     }
     if corpus == PAIRS:
-        needs["a change of speaker"] = table["change_gap"].isna()
+        needs["a change of speaker, timed finely enough for a response time"] = table[
+            "change_gap"
+        ].isna()
     kept, unmet = np.ones(len(table), bool), []
     for need, lacking in needs.items():
         if (kept & lacking).any():

@@ -84,6 +84,7 @@ def _sections(added: Sequence[SignalType]) -> list[tuple[str, str, dict[str, Ter
         ("pairs", TURNS.name, _both_ways(turn_terms.PAIR)),
         ("teams", _SERIES, terms.GROUP_MEASURES),
         ("teams", TURNS.name, turn_terms.TEAM),
+        ("transitions", TURNS.name, turn_terms.TRANSITION_COLUMNS),
         ("people", _SELECTED, synchrony_terms.PERSON),
         ("pairs, teams", _SELECTED, synchrony_terms.PAIR),
         ("pairs", _SELECTED, _both_ways(synchrony_terms.DIRECTED | synchrony_terms.ACROSS)),

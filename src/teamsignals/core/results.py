@@ -16,11 +16,18 @@ _SCOPE = ("meeting", "scope", "start", "end")
 _TESTED = ("value", "chance", "z", "p", "q", "coverage")
 
 TURN_COLUMNS = ("meeting", "person", "start", "end")
+TRANSITION_COLUMNS = ("meeting", "time", "from_person", "to_person", "gap", "kind")
 PEOPLE_COLUMNS = (*_SCOPE, "person", "signal", "measure", "value", "coverage")
 PAIR_COLUMNS = (*_SCOPE, "person_a", "person_b", "signal", "channel", "measure", *_TESTED)
 TEAM_COLUMNS = (*_SCOPE, "signal", "channel", "measure", "statistic", *_TESTED)
 SEGMENT_KEYS = ["meeting", "start", "end"]  # the first columns of segments and features
 CURVE_COLUMNS = ("signal", "person", "time", "value")
+
+
+def no_transitions() -> pd.DataFrame:
+    """Make the transitions of a meeting that has no turns."""
+    types = dict.fromkeys(TRANSITION_COLUMNS, "str") | {"time": "float", "gap": "float"}
+    return pd.DataFrame(columns=list(TRANSITION_COLUMNS)).astype(types)
 
 
 @dataclass(frozen=True)
@@ -36,6 +43,7 @@ class Tables:
     teams: pd.DataFrame
     segments: pd.DataFrame
     features: pd.DataFrame
+    transitions: pd.DataFrame = field(default_factory=no_transitions)
 
 
 @dataclass(frozen=True)

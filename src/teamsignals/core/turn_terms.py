@@ -22,6 +22,13 @@ PERSON = {
     "pause_length": Term(
         "Pauses within a turn", "Median pause between utterances of one turn.", "seconds", "longer"
     ),
+    "change_gap": Term(
+        "Response time",
+        "Median time from the end of another's speech to the start of own; negative where they "
+        "overlap.",
+        "seconds",
+        "answers more slowly",
+    ),
     "short_utterances": Term(
         "Short responses",
         "Short utterances that start inside someone else's turn, such as a listener's mm-hm.",
@@ -47,6 +54,12 @@ PERSON = {
 
 # Each is directed: from the first person to the second.
 PAIR = {
+    "change_gap": Term(
+        "Response time",
+        "Median time from the end of the one's speech to the start of the other's, who answers.",
+        "seconds",
+        "slower",
+    ),
     "follows": Term(
         "Speaks next",
         "Share of all speaker changes in which the floor passes from the one to the other.",
@@ -58,6 +71,22 @@ PAIR = {
         "The other's short utterances in each minute of the one's turns.",
         _RATE,
         "more often",
+    ),
+}
+
+TRANSITION_COLUMNS = {
+    "time": Term("Time", "When to_person starts to speak.", "seconds"),
+    "gap": Term(
+        "Response time",
+        "Time since from_person stopped; negative where they overlap. Empty where someone unknown "
+        "spoke between them, or the timing is too coarse.",
+        "seconds",
+        "slower",
+    ),
+    "kind": Term(
+        "Kind of answer",
+        "turn: it opens a turn. interruption: it takes the floor half a second or more early. "
+        "short: a short utterance that opens no turn. continuation: the speaker's turn goes on.",
     ),
 }
 
@@ -79,8 +108,9 @@ TEAM = {
         "Speaker changes", "Times that the floor passes to someone else.", _RATE, "more often"
     ),
     "change_gap": Term(
-        "Gap at a speaker change",
-        "Median time from one turn's end to the next one's start; negative where they overlap.",
+        "Response time",
+        "Median time from the end of one person's speech to the start of the next one's, however "
+        "short the reply; negative where they overlap.",
         "seconds",
         "slower",
     ),

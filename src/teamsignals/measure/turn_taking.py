@@ -1,7 +1,8 @@
 """Turn-taking measures of each person, pair and team, which `core.turn_terms` defines.
 
 Speech is first sorted into turns, pauses, short utterances (backchannels) and interruptions. Those
-are then counted and timed in each scope.
+are then counted and timed in each scope. Response times are taken at every change of speaker,
+however short the reply.
 """
 
 from bisect import bisect_left, bisect_right
@@ -10,6 +11,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from teamsignals.core import turn_terms
 from teamsignals.core.intervals import (
@@ -31,6 +33,9 @@ SILENCE = ("silence", "silence_length")  # the measures to which it does not mat
 
 _INTERRUPTION_OVERLAP = 0.5  # s, by convention; less is an ordinary quick start at a turn's end
 _LAPSE = 3.0  # s; a silence this long is a conversational lapse (McLaughlin and Cody 1982)
+_MIN_TRANSITIONS = 20  # to tell coarse timing from coincidence; by convention
+_MOSTLY = 0.6  # share of the times; by convention, and far above any coincidence
+_GRID_TOLERANCE = 0.002  # s; times are often written to the millisecond
 _NOBODY = -1  # in place of a person's index
 
 
@@ -41,7 +46,8 @@ class TurnTaking:
     `person` values and `coverage` have shape (scope, person), `pair` values (scope, from, to),
     and `team` values and `team_coverage` (scope,). `attributed` is the share of each scope's speech
     that is known to be someone's: `coverage` allows for it, and `team_coverage`, which is that of
-    the measures in `SILENCE`, does not.
+    the measures in `SILENCE`, does not. `transitions` has the rows of transitions.csv, and `coarse`
+    says why they have no `gap`, if the turns' timing cannot give one.
     """
 
     people: list[str]
@@ -51,6 +57,8 @@ class TurnTaking:
     person: dict[str, FloatArray]
     pair: dict[str, FloatArray]
     team: dict[str, FloatArray]
+    transitions: pd.DataFrame
+    coarse: str
 
 
 class _Stretches(NamedTuple):
@@ -69,17 +77,25 @@ class _Stretches(NamedTuple):
         return _Stretches(self.person[mask], self.start[mask], self.end[mask])
 
 
+class _Transitions(NamedTuple):
+    """Each change of speaker: the utterance that `answers`, whom it `follows`, and the `gap`."""
+
+    answers: _Stretches
+    follows: IntArray
+    gap: FloatArray
+
+
 class _Talk(NamedTuple):
     """A meeting's talk, sorted into kinds.
 
-    `follows` is the speaker of the turn before each of `turns`, and `gap` the seconds since it.
-    `host` is the one in whose turn each `short` utterance starts. Both speakers are `_NOBODY` where
-    there is none. `won` and `lost` are the interruptions that took the floor and the others.
+    `follows` is the speaker of the turn before each of `turns`, and `host` the one in whose turn
+    each `short` utterance starts. Both are `_NOBODY` where there is none. `won` and `lost` are the
+    interruptions that took the floor and the others.
     """
 
     turns: _Stretches
     follows: IntArray
-    gap: FloatArray
+    transitions: _Transitions
     pauses: _Stretches
     short: _Stretches
     host: IntArray
@@ -129,7 +145,8 @@ def turn_taking(
     breaks = np.unique(np.vstack(observed))
     talk = _classify_talk(spoken[:-1], breaks, speech.short_utterance)
     unattributed = turns.unattributed
-    talk = _drop_doubtful_timings(talk, unattributed)
+    coarse = _coarse_timing(talk.transitions)
+    talk = _drop_doubtful_timings(talk, unattributed, spoken[-1], coarse=bool(coarse))
     anyone = union_of(spoken)
     silences = _Stretches(np.zeros_like(anyone[1:, 0], int), anyone[:-1, 1], anyone[1:, 0])
     silences = silences.where(
@@ -153,6 +170,8 @@ def turn_taking(
         {name: np.full((count, size), np.nan) for name in turn_terms.PERSON},
         {name: np.full((count, size, size), np.nan) for name in turn_terms.PAIR},
         {name: np.full(count, np.nan) for name in turn_terms.TEAM},
+        _transitions_table(talk, people),
+        coarse,
     )
     for row, (first, last) in enumerate(np.searchsorted(edges, scopes)):
         pieces = np.column_stack([edges[first:last], edges[first + 1 : last + 1]])
@@ -225,9 +244,7 @@ def _classify_talk(speech: Sequence[Spans], breaks: FloatArray, longest_short: f
     reach = np.r_[-np.inf, np.maximum.accumulate(long.end)]
     earlier = reach[np.searchsorted(long.start, long.start)]
     cuts_in = np.round(earlier - long.start, 9) >= _INTERRUPTION_OVERLAP
-    # Of two identical utterances neither holds the floor, or the order of people would decide.
-    twin = (np.diff(long.start, append=np.nan) == 0) & (np.diff(long.end, append=np.nan) == 0)
-    floor = long.where((long.end > reach[:-1]) & ~twin)
+    floor = _holding_the_floor(long)
 
     unbroken = np.diff(np.searchsorted(breaks, floor.start, side="right"), prepend=-1) == 0
     goes_on = unbroken & (np.diff(floor.person, prepend=_NOBODY) == 0)
@@ -244,12 +261,61 @@ def _classify_talk(speech: Sequence[Spans], breaks: FloatArray, longest_short: f
     return _Talk(
         turns=turns,
         follows=follows,
-        gap=turns.start - np.roll(turns.end, 1),
+        transitions=_transitions(every, breaks),
         pauses=_pauses(every, turns),
         short=short.where(host != short.person),
         host=host[host != short.person],
         won=long.where(cuts_in & (long.end > earlier)),
         lost=long.where(cuts_in & (long.end <= earlier)),
+    )
+
+
+def _holding_the_floor(utterances: _Stretches) -> _Stretches:
+    """Drop the utterances that lie wholly inside another."""
+    start, end = utterances.start, utterances.end
+    reach = np.r_[-np.inf, np.maximum.accumulate(end)][:-1]
+    # Of two identical utterances neither holds the floor, or the order of people would decide.
+    twin = (np.diff(start, append=np.nan) == 0) & (np.diff(end, append=np.nan) == 0)
+    return utterances.where((end > reach) & ~twin)
+
+
+def _transitions(utterances: _Stretches, breaks: FloatArray) -> _Transitions:
+    """Find the floor transfer offsets: each gap or overlap from one speaker to the next."""
+    floor = _holding_the_floor(utterances)
+    unbroken = np.diff(np.searchsorted(breaks, floor.start, side="right")) == 0
+    before = np.flatnonzero(unbroken & (np.diff(floor.person) != 0))
+    answers = floor.where(before + 1)
+    return _Transitions(answers, floor.person[before], (answers.start - floor.end[before]).round(9))
+
+
+def _coarse_timing(transitions: _Transitions) -> str:
+    """Say why the timing cannot resolve response times, or return "" if it can."""
+    if len(transitions.gap) < _MIN_TRANSITIONS:
+        return ""
+    if np.mean(np.abs(transitions.gap) < _GRID_TOLERANCE) > _MOSTLY:
+        return "most turns start exactly where the last one ends, as subtitles do"
+    # Differences, since a clock's offset moves the grid.
+    steps = np.array([np.diff(transitions.answers.start), transitions.gap[1:]])
+    if np.mean(np.abs(steps - steps.round()) < _GRID_TOLERANCE) > _MOSTLY:
+        return "the turns are timed to whole seconds"
+    return ""
+
+
+def _transitions_table(talk: _Talk, people: Sequence[str]) -> pd.DataFrame:
+    """Tabulate the changes of speaker, each with the kind of utterance that answers."""
+    answers, follows, gap = talk.transitions
+    keys = pd.MultiIndex.from_arrays([answers.person, answers.start])
+    kinds = {"interruption": talk.won, "turn": talk.turns, "short": talk.short}
+    matches = [keys.isin(list(zip(k.person, k.start, strict=True))) for k in kinds.values()]
+    names = pd.array(list(people), "str")
+    return pd.DataFrame(
+        {
+            "time": answers.start,
+            "from_person": names.take(follows),
+            "to_person": names.take(answers.person),
+            "gap": gap,
+            "kind": pd.array(np.select(matches, list(kinds), "continuation").tolist(), "str"),
+        }
     )
 
 
@@ -292,16 +358,24 @@ def _pauses(utterances: _Stretches, turns: _Stretches) -> _Stretches:
     return pauses.where(np.argsort(pauses.start, kind="stable"))
 
 
-def _drop_doubtful_timings(talk: _Talk, unattributed: Spans) -> _Talk:
-    """Drop the pauses and gaps in which someone unknown spoke, who may have ended them."""
+def _drop_doubtful_timings(
+    talk: _Talk, unattributed: Spans, unknown: Spans, *, coarse: bool
+) -> _Talk:
+    """Drop the pauses and gaps in which someone else may have spoken, and gaps that are `coarse`.
 
-    def silent(start: FloatArray, end: FloatArray) -> BoolArray:
-        over = np.searchsorted(unattributed[:, 1], start, "right")
-        return np.asarray((end <= start) | (over >= np.searchsorted(unattributed[:, 0], end)))
+    `unknown` speech includes a guest's, which ends a gap but is no one's turn to end a pause.
+    """
 
-    timed = silent(talk.turns.start - talk.gap, talk.turns.start)
-    pauses = talk.pauses.where(silent(talk.pauses.start, talk.pauses.end))
-    return talk._replace(gap=np.where(timed, talk.gap, np.nan), pauses=pauses)
+    def silent(speech: Spans, start: FloatArray, end: FloatArray) -> BoolArray:
+        over = np.searchsorted(speech[:, 1], start.round(9), "right")
+        return np.asarray((end <= start) | (over >= np.searchsorted(speech[:, 0], end)))
+
+    answers, _, gap = talk.transitions
+    timed = silent(unknown, answers.start - gap, answers.start) & (not coarse)
+    return talk._replace(
+        transitions=talk.transitions._replace(gap=np.where(timed, gap, np.nan)),
+        pauses=talk.pauses.where(silent(unattributed, talk.pauses.start, talk.pauses.end)),
+    )
 
 
 def _person_measures(talk: _Talk, scope: _Scope) -> dict[str, FloatArray]:
@@ -309,10 +383,12 @@ def _person_measures(talk: _Talk, scope: _Scope) -> dict[str, FloatArray]:
         kind.where(scope.holds(kind)) for kind in (talk.turns, talk.pauses, talk.won, talk.lost)
     )
     short, everyone = scope.holds(talk.short), range(len(scope.members))
+    _, answerer, gap = _responses(talk, scope)
     return {
         "turns": scope.rate(turns.person),
         "turn_length": np.array([median(turns.length[turns.person == i]) for i in everyone]),
         "pause_length": np.array([median(pauses.length[pauses.person == i]) for i in everyone]),
+        "change_gap": np.array([median(gap[answerer == i]) for i in everyone]),
         "short_utterances": scope.rate(talk.short.person[short & (talk.host != _NOBODY)]),
         "short_replies": scope.rate(talk.short.person[short & (talk.host == _NOBODY)]),
         "interruptions_won": scope.rate(won.person),
@@ -330,7 +406,12 @@ def _pair_measures(talk: _Talk, scope: _Scope) -> dict[str, FloatArray]:
 
     changes = counts(talk.follows, talk.turns)
     held = np.bincount(talk.turns.person, _seconds_in_scope(talk.turns, scope), size) / 60
+    follows, answerer, gap = _responses(talk, scope)
+    gaps = np.full((size, size), np.nan)
+    for a, b in set(zip(follows.tolist(), answerer.tolist(), strict=True)):
+        gaps[a, b] = median(gap[(follows == a) & (answerer == b)])
     return {
+        "change_gap": gaps,
         "follows": ratio(changes, changes.sum()),
         "responds": ratio(counts(talk.host, talk.short), held[:, None]),
     }
@@ -344,7 +425,7 @@ def _team_measures(talk: _Talk, scope: _Scope) -> dict[str, float]:
     responses = scope.holds(talk.short) & (talk.host != _NOBODY)
     return {
         "speaker_changes": changes.sum() / scope.minutes,
-        "change_gap": median(talk.gap[changes]),
+        "change_gap": median(_responses(talk, scope)[2]),
         "back_and_forth": returns.mean() if len(returns) and scope.members.sum() > 2 else np.nan,
         "turn_length": median(talk.turns.length[starts]),
         "longest_turn": _seconds_in_scope(talk.turns, scope).max(initial=0.0) or np.nan,
@@ -352,6 +433,13 @@ def _team_measures(talk: _Talk, scope: _Scope) -> dict[str, float]:
         "interruptions": (scope.holds(talk.won).sum() + scope.holds(talk.lost).sum())
         / scope.minutes,
     }
+
+
+def _responses(talk: _Talk, scope: _Scope) -> tuple[IntArray, IntArray, FloatArray]:
+    """List who is answered, who answers, and the gap, at the scope's changes of speaker."""
+    answers, follows, gap = talk.transitions
+    kept = scope.holds(answers)
+    return follows[kept], answers.person[kept], gap[kept]
 
 
 def _seconds_in_scope(stretches: _Stretches, scope: _Scope) -> FloatArray:

@@ -17,7 +17,14 @@ import pandas as pd
 from teamsignals.core.errors import Note, listing
 from teamsignals.core.evidence import Evidence
 from teamsignals.core.intervals import Intervals, interval_table
-from teamsignals.core.results import CURVE_COLUMNS, TURN_COLUMNS, HeatMaps, MeetingResult, Tables
+from teamsignals.core.results import (
+    CURVE_COLUMNS,
+    TRANSITION_COLUMNS,
+    TURN_COLUMNS,
+    HeatMaps,
+    MeetingResult,
+    Tables,
+)
 from teamsignals.core.samples import Samples
 from teamsignals.core.settings import Settings
 from teamsignals.core.signal import FloatArray, Signal, ticks
@@ -44,6 +51,7 @@ from teamsignals.measure.tables.signals import (
 from teamsignals.measure.tables.study import pseudo_team_traces
 from teamsignals.measure.timeline import Timeline, span_means
 from teamsignals.measure.tracks import Track
+from teamsignals.measure.turn_taking import turn_taking
 
 # Sizes of what a report draws; more would only make its pages large.
 _CURVE_POINTS = 400  # for each person: about two pixels a point
@@ -71,7 +79,11 @@ def tabulate(
         parallel = threads > 1 and size <= _MAX_PARALLEL_VALUES
         measured = list(pool.map(measure, tracked) if parallel else map(measure, tracked))
     tracks = [track for signal in measured for track in signal.tracks]
-    results = measure_turns(evidence, timeline, settings)
+    talk = None
+    if evidence.turns is not None:
+        least = settings.time.min_coverage
+        talk = turn_taking(evidence.turns, timeline.scopes, settings.speech, least)
+    results = measure_turns(talk, evidence, timeline, settings)
     results += [figures for signal in measured for figures in signal.figures]
     for signal_type, data in signals:
         if isinstance(data, Samples):
@@ -92,6 +104,12 @@ def tabulate(
         for signal in measured
         for note in signal.notes
     ]
+    if talk is not None:
+        named = talk.transitions.assign(meeting=meeting.name).astype({"meeting": "str"})
+        tables = replace(tables, transitions=named[list(TRANSITION_COLUMNS)])
+        if talk.coarse:
+            text = f"None is given, as {talk.coarse}. Response times are about 0.2 s."
+            notes.append(Note("Response time", text))
     return MeetingResult(
         meeting,
         evidence.start,

@@ -48,7 +48,7 @@ from teamsignals.measure.tracks import (
     levels,
     synchrony,
 )
-from teamsignals.measure.turn_taking import SILENCE, turn_taking
+from teamsignals.measure.turn_taking import SILENCE, TurnTaking, turn_taking
 
 _SPEECH = replace(TURNS, name="speech")  # speech activity, as it is paired with other signals
 _COVERAGE_RATE = 20.0  # Hz, of the grid on which observed time is counted; by convention
@@ -185,12 +185,11 @@ def standardise_samples(samples: Samples, in_hertz: Sequence[str] = ()) -> Sampl
 
 
 def measure_turns(
-    evidence: Evidence, timeline: Timeline, settings: Settings
+    talk: TurnTaking | None, evidence: Evidence, timeline: Timeline, settings: Settings
 ) -> list[SignalResults]:
-    """Measure turn-taking. Where the turns name no one, captions give the speaking shares."""
+    """Collect turn-taking's results. Where turns name no one, captions give speaking shares."""
     results, least = [], settings.time.min_coverage
-    if evidence.turns is not None:
-        talk = turn_taking(evidence.turns, timeline.scopes, settings.speech, least)
+    if talk is not None:
         figures = SignalResults(TURNS.name, TURNS.modality, talk.people)
         over_pairs = SignalResults(TURNS.name, TURNS.modality, talk.people, written=False)
         figures.person = {name: untested(v, talk.coverage) for name, v in talk.person.items()}
@@ -204,8 +203,9 @@ def measure_turns(
         for name, value in talk.pair.items():
             figures.pair[name + A_TO_B] = untested(value[:, a, b], coverage)
             figures.pair[name + B_TO_A] = untested(value[:, b, a], coverage)
-            both_ways = np.hstack([value[:, a, b], value[:, b, a]])
-            over_pairs.team |= team_statistics(name, untested(both_ways, np.tile(coverage, 2)))
+            if name not in talk.person:  # a feature of that name is the statistic over people
+                both_ways = np.hstack([value[:, a, b], value[:, b, a]])
+                over_pairs.team |= team_statistics(name, untested(both_ways, np.tile(coverage, 2)))
         figures.cover(talk.coverage)
         figures.coverage = figures.coverage or {UNKNOWN: talk.team_coverage}
         results += [figures, over_pairs]

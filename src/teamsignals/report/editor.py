@@ -4,7 +4,7 @@ The player and the editor are scripts in `templates/`, which are given a meeting
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from math import isfinite
@@ -39,9 +39,10 @@ class Seat:
     skeleton: str
 
 
-def frames(views: Sequence[View]) -> list[tuple[View, list[Seat]]]:
-    """Pair each view with its seats, numbered in the order of the names: P2 is seat 2."""
-    people = sorted({person for view in views for person in view.seats}, key=natural_order)
+def frames(views: Sequence[View], rows: Iterable[Source] = ()) -> list[tuple[View, list[Seat]]]:
+    """Pair each view with its seats, numbered in the order of the `rows`, which naming keeps."""
+    shown = sorted({person for view in views for person in view.seats}, key=natural_order)
+    people = list(dict.fromkeys([*_seated(rows), *shown]))
 
     def seats(view: View) -> list[Seat]:
         return [
@@ -96,7 +97,7 @@ def seating(
         for place in described["rows"]
         if rows[place].person and rows[place].box
     ]
-    people = sorted({row.person for *_, row in seated}, key=natural_order)
+    people = _seated(row for *_, row in seated)
     voices = _voices(result, rows, people)
     if not (cameras or voices):
         return None
@@ -146,6 +147,10 @@ def editor_files(
             "editor.html", root="", trail=[home], recordings=recordings, meetings=meetings
         )
         yield EDITOR, page.encode()
+
+
+def _seated(rows: Iterable[Source]) -> list[str]:
+    return list(dict.fromkeys(r.person for r in rows if r.kind == "video" and r.person and r.box))
 
 
 def _skeleton_path(joints: list[tuple[float, float] | None] | None) -> str:

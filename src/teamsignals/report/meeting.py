@@ -104,7 +104,7 @@ def meeting_page(
         findings=wording.findings(lookup, settings),
         notes=wording.omissions(lookup, settings),
         headcount=wording.headcount(lookup),
-        views=frames(result.views),
+        views=frames(result.views, result.meeting.sources),
         seat_times=wording.seat_times(lookup),
         recordings=recordings if playing else None,
         playback=playing,

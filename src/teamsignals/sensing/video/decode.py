@@ -45,10 +45,14 @@ class Tick(NamedTuple):
     The last of them is the one nearest the tick. The first is the one about a tick before that, in
     whole frames, so that differences between the two are comparable from tick to tick.
     A tick with no frame near it is not fed.
+
+    `boxes` are where the extractor's seats are now, if any of them follows a person who moves. One
+    with no area is out of view.
     """
 
     number: int
     frames: Sequence[Frame]
+    boxes: Sequence[Box] = ()
 
     @property
     def time(self) -> float:

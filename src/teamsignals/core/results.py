@@ -84,6 +84,8 @@ class MeetingResult:
         When each person's speech was observed.
     traces
         Signals of shape (person, time), for pseudo-teams.
+    features
+        The value of each feature over the whole meeting.
     """
 
     meeting: Meeting
@@ -99,6 +101,7 @@ class MeetingResult:
     coding: Coding = field(default_factory=Coding)
     traces: dict[str, FloatArray] = field(default_factory=dict)
     heat_maps: dict[str, HeatMaps] = field(default_factory=dict)
+    features: dict[str, float] = field(default_factory=dict)
 
 
 def study_types(results: Iterable[MeetingResult]) -> dict[str, SignalType]:

@@ -42,6 +42,7 @@ class _Header:
     notes: list[Note]
     coding: Coding
     heat_maps: dict[str, HeatMaps]
+    features: dict[str, float]
 
 
 def store(entry: Path, result: MeetingResult, evidence: Evidence) -> None:

@@ -33,8 +33,8 @@ from teamsignals.formats.study.sources import (
 from teamsignals.formats.study.tables import Row
 
 _DATES = ("%Y/%m/%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d %b %Y")
-_YES = ("", "yes", "y", "true", "1", "1.0", "ja", "wahr", "oui", "vrai", "sí")
-_NO = ("no", "n", "false", "0", "0.0", "nein", "nee", "falsch", "non", "faux")
+YES = ("", "yes", "y", "true", "1", "1.0", "ja", "wahr", "oui", "vrai", "sí")
+NO = ("no", "n", "false", "0", "0.0", "nein", "nee", "falsch", "non", "faux")
 
 
 class _Spellings(dict[str, str]):
@@ -189,11 +189,11 @@ def _members(rows: Sequence[Row], people: _Spellings) -> tuple[Member, ...]:
         for alias in aliases:
             if (owner := seen.setdefault(name_key(alias), row)) is not row:
                 row.reject(f"{alias} already names {owner['person']} in row {owner.number}.")
-        if (include := name_key(row["include"])) not in _YES + _NO:
+        if (include := name_key(row["include"])) not in YES + NO:
             row.reject(f"include is {row['include']}; write yes or no.")
         if not row.problems:
             person = people(row["person"])
-            members.append(Member(person, row["role"], aliases, include in _YES, row.extra))
+            members.append(Member(person, row["role"], aliases, include in YES, row.extra))
     return tuple(members)
 
 

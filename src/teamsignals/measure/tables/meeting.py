@@ -39,7 +39,7 @@ from teamsignals.measure.results import SignalResults, tidy_table
 from teamsignals.measure.slow import fitted_settings
 from teamsignals.measure.surrogates import MIN_BLOCKS
 from teamsignals.measure.synchrony import MIN_LAGS_LAGGED, MIN_LAGS_WINDOWED, downsample_for_lags
-from teamsignals.measure.tables.segments import features_table, segments_table
+from teamsignals.measure.tables.segments import feature_values, features_table, segments_table
 from teamsignals.measure.tables.signals import (
     Measured,
     measure_across_signals,
@@ -91,13 +91,14 @@ def tabulate(
     if settings.output.features == "extended" or "cross_modal" in settings.synchrony.measures:
         results += measure_across_signals(tracks, types, evidence.turns, timeline, settings)
 
+    features = feature_values(results, types, settings.output.features)
     tables = Tables(
         turns=_turns_table(meeting, evidence.turns),
         people=tidy_table("people", results, timeline.scopes, meeting.name),
         pairs=tidy_table("pairs", results, timeline.scopes, meeting.name),
         teams=tidy_table("teams", results, timeline.scopes, meeting.name),
         segments=segments_table(meeting, results, timeline),
-        features=features_table(meeting, results, types, timeline, settings.output.features),
+        features=features_table(meeting, features, timeline),
     )
     notes = [
         replace(note, subject=types[note.subject].title)
@@ -127,6 +128,7 @@ def tabulate(
         ],
         traces=pseudo_team_traces(tracks, types, timeline, settings),
         heat_maps=_heat_maps(tracks, timeline, settings),
+        features={name: float(by_scope[0]) for name, by_scope in features.items()},
     )
 
 

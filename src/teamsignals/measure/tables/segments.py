@@ -25,14 +25,10 @@ _STATISTICS = ("min", "max", "median", "sd", WHOLE_TEAM)  # those that become fe
 _PAPER_MIXTURE_MEASURES = ("synchrony", "symmetric_convergence", "asymmetric_convergence")
 
 
-def features_table(
-    meeting: Meeting,
-    results: Sequence[SignalResults],
-    types: SignalTypes,
-    timeline: Timeline,
-    feature_set: FeatureSet,
-) -> pd.DataFrame:
-    """Build a column for each team value, named modality[.signal][.channel].measure.statistic."""
+def feature_values(
+    results: Sequence[SignalResults], types: SignalTypes, feature_set: FeatureSet
+) -> dict[str, FloatArray]:
+    """Collect each team value by scope, named modality[.signal][.channel].measure.statistic."""
     columns: dict[str, FloatArray] = {}
     for figures in results:
         team = dict(figures.team)
@@ -40,14 +36,26 @@ def features_table(
         if signal_type.layout is None or signal_type.layout.summaries_in_features:
             for measure, figure in figures.person.items():
                 team |= team_statistics(measure, figure)
-        parts = [*dict.fromkeys([figures.modality, figures.signal]), figures.channel]
-        prefix = ".".join(part.replace(".", "_") for part in parts if part)
+        prefix = feature_prefix(figures.modality, figures.signal, figures.channel)
         paper_measures = _PAPER_MIXTURE_MEASURES if signal_type.form == "samples" else WINDOWED
         for (measure, statistic), figure in team.items():
             in_paper = signal_type.in_paper and measure in paper_measures
             if statistic in _STATISTICS and (feature_set == "extended" or in_paper):
-                columns[f"{prefix}.{measure}.{statistic}"] = figure.value[1:]
-    values = np.reshape(list(columns.values()), (len(columns), len(timeline.segments))).T
+                columns[f"{prefix}.{measure}.{statistic}"] = figure.value
+    return columns
+
+
+def feature_prefix(modality: str, signal: str, channel: str = "") -> str:
+    """Name a signal's channel as the start of its features' names."""
+    parts = [*dict.fromkeys([modality, signal]), channel]
+    return ".".join(part.replace(".", "_") for part in parts if part)
+
+
+def features_table(
+    meeting: Meeting, columns: dict[str, FloatArray], timeline: Timeline
+) -> pd.DataFrame:
+    """Tabulate the `feature_values` of each segment."""
+    values = np.reshape(list(columns.values()), (len(columns), len(timeline.scopes))).T[1:]
     features = pd.DataFrame(values, columns=pd.Index(list(columns), dtype="str"))
     return pd.concat([_keys(meeting, timeline), features], axis=1)
 

@@ -17,6 +17,10 @@ _TESTED = ("value", "chance", "z", "p", "q", "coverage")
 
 TURN_COLUMNS = ("meeting", "person", "start", "end")
 TRANSITION_COLUMNS = ("meeting", "time", "from_person", "to_person", "gap", "kind")
+MOMENT_COLUMNS = {
+    **{"meeting": "str", "moment": "str", "start": "float", "end": "float"},
+    **{"signal": "str", "person": "str", "value": "float"},
+}
 PEOPLE_COLUMNS = (*_SCOPE, "person", "signal", "measure", "value", "coverage")
 PAIR_COLUMNS = (*_SCOPE, "person_a", "person_b", "signal", "channel", "measure", *_TESTED)
 TEAM_COLUMNS = (*_SCOPE, "signal", "channel", "measure", "statistic", *_TESTED)
@@ -44,6 +48,7 @@ class Tables:
     segments: pd.DataFrame
     features: pd.DataFrame
     transitions: pd.DataFrame = field(default_factory=no_transitions)
+    moments: pd.DataFrame = field(default_factory=pd.DataFrame(columns=list(MOMENT_COLUMNS)).copy)
 
 
 @dataclass(frozen=True)

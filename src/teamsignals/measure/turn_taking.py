@@ -7,7 +7,7 @@ however short the reply.
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -32,7 +32,7 @@ from teamsignals.measure.moments import median, ratio
 SILENCE = ("silence", "silence_length")  # the measures to which it does not matter who speaks
 
 _INTERRUPTION_OVERLAP = 0.5  # s, by convention; less is an ordinary quick start at a turn's end
-_LAPSE = 3.0  # s; a silence this long is a conversational lapse (McLaughlin and Cody 1982)
+LAPSE = 3.0  # s; a silence this long is a conversational lapse (McLaughlin and Cody 1982)
 _MIN_TRANSITIONS = 20  # to tell coarse timing from coincidence; by convention
 _MOSTLY = 0.6  # share of the times; by convention, and far above any coincidence
 _GRID_TOLERANCE = 0.002  # s; times are often written to the millisecond
@@ -47,7 +47,9 @@ class TurnTaking:
     and `team` values and `team_coverage` (scope,). `attributed` is the share of each scope's speech
     that is known to be someone's: `coverage` allows for it, and `team_coverage`, which is that of
     the measures in `SILENCE`, does not. `transitions` has the rows of transitions.csv, and `coarse`
-    says why they have no `gap`, if the turns' timing cannot give one.
+    says why they have no `gap`, if the turns' timing cannot give one. `speech` and `turns` are by
+    person, and `interruptions` are their ascending onsets. `heard` is the time that each measured
+    scope rests on.
     """
 
     people: list[str]
@@ -59,6 +61,10 @@ class TurnTaking:
     team: dict[str, FloatArray]
     transitions: pd.DataFrame
     coarse: str
+    speech: dict[str, Spans]
+    turns: dict[str, Spans]
+    interruptions: FloatArray
+    heard: dict[int, Spans] = field(default_factory=dict)
 
 
 class _Stretches(NamedTuple):
@@ -172,6 +178,12 @@ def turn_taking(
         {name: np.full(count, np.nan) for name in turn_terms.TEAM},
         _transitions_table(talk, people),
         coarse,
+        dict(zip(voices, spoken, strict=True)),
+        {
+            p: np.column_stack(talk.turns.where(talk.turns.person == i)[1:])
+            for i, p in enumerate(people)
+        },
+        np.sort(np.r_[talk.won.start, talk.lost.start]),
     )
     for row, (first, last) in enumerate(np.searchsorted(edges, scopes)):
         pieces = np.column_stack([edges[first:last], edges[first + 1 : last + 1]])
@@ -189,6 +201,7 @@ def turn_taking(
         if shared < min_coverage or shared == 0:
             continue
         scope = _Scope(union(pieces[common]), seconds[common].sum() / 60, members)
+        result.heard[row] = scope.spans
         seconds, talking = seconds[common], speaking[first:last][common]
         spoken_seconds = seconds @ talking[:, :-1]
         person: dict[str, FloatArray] = {"speaking_time": spoken_seconds / seconds.sum()}
@@ -331,7 +344,7 @@ def _with_short_edges(turns: _Stretches, short: _Stretches, breaks: FloatArray) 
 
     def joins(silence_start: float, silence_end: float) -> bool:
         unbroken = bisect_left(edges, silence_start) == bisect_right(edges, silence_end)
-        return unbroken and 0 < round(silence_end - silence_start, 9) < _LAPSE
+        return unbroken and 0 < round(silence_end - silence_start, 9) < LAPSE
 
     utterances = list(zip(*(column.tolist() for column in (following, *short)), strict=True))
     for turn, speaker, onset, offset in reversed(utterances):

@@ -34,6 +34,7 @@ from teamsignals.core.synchrony_terms import GIVES
 from teamsignals.core.terms import SUMMARY_CHANNEL, WHOLE_TEAM
 from teamsignals.core.text import natural_order
 from teamsignals.measure.further import is_group_measure, selected_measures, selected_windows
+from teamsignals.measure.highlights import moments_table
 from teamsignals.measure.preprocessing import smoothed
 from teamsignals.measure.results import SignalResults, tidy_table
 from teamsignals.measure.slow import fitted_settings
@@ -100,6 +101,7 @@ def tabulate(
         segments=segments_table(meeting, results, timeline),
         features=features_table(meeting, features, timeline),
     )
+    tables = replace(tables, moments=moments_table(meeting.name, talk, tables.teams))
     notes = [
         replace(note, subject=types[note.subject].title)
         for signal in measured

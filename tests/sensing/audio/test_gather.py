@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import parselmouth
 import pytest
-from scipy.signal import resample_poly
+from scipy.signal import oaconvolve, resample_poly
 from sound_files import listen, whole_sound, write_sound
 from staged_meetings import (
     HEADSET_CONDITIONS,
@@ -12,6 +12,8 @@ from staged_meetings import (
     frame_f1,
     headset_f1,
     knock,
+    ratio,
+    room_response,
     worn,
 )
 
@@ -370,6 +372,16 @@ def test_the_speech_of_someone_with_no_microphone_is_not_silence(trio, tmp_path,
     anyone = union(found.table[["start", "end"]].to_numpy())
     assert duration(intersect(anyone, turns[2])) > 0.7 * duration(turns[2])
     assert duration(intersect(unowned, turns[2])) > 0.8 * duration(unowned) > 0
+
+
+def test_a_close_neighbour_with_no_headset_is_not_taken_for_its_wearer(data, tmp_path):
+    voices, turns = conversation(data, 3, 40)
+    waves, rng = worn(voices[:2], bleed=-25), np.random.default_rng(0)
+    for wave, bleed in zip(waves, (-12, -25), strict=True):
+        wave += oaconvolve(voices[2], room_response(rng) * ratio(bleed))[: len(wave)]
+    found = listen(tmp_path, *by_channel(write_sound(tmp_path / "two.wav", waves), NAMES[:2]))
+    assert score(found, NAMES[:2], turns[:2]) > 0.9
+    assert duration(intersect(found.turns.spans(UNKNOWN), turns[2])) > 0.6 * duration(turns[2])
 
 
 @pytest.mark.parametrize(("bleed", "room"), [(-12, True), (-20, False)])

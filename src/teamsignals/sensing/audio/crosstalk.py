@@ -14,6 +14,8 @@ from scipy import ndimage
 from teamsignals.core.signal import BoolArray, FloatArray
 from teamsignals.sensing.audio.levels import SILENT, clearance, floor_and_peak, is_gated, smoothed
 
+AUDIBLE = 3.0  # dB over a track's noise floor: bleed that is as loud as the noise
+
 # Unless a source is given, these were set on AMI headset clips and staged meetings.
 
 # Fitting bleed.
@@ -44,6 +46,8 @@ _FAR_LEAD = 12.0  # dB by which far sound leads the other microphones, at most
 _DUPLICATE = 6.0  # dB; two microphones this close in level and in contrast pick up a voice equally
 _NEAR_LEAD = 12.0  # dB between near and far voices
 _NEAR_SDS = 3.5  # the same in SDs; the halves of one normal distribution are 2.7 apart
+_NEIGHBOUR_LEAD = 6.0  # dB between a wearer's lead and a neighbour's: twice as far away
+_PHRASE_FRAMES = 70  # over which that lead is measured
 _MAX_MISSED = 0.01  # share of vowels that a room's microphone may miss and still be compared
 
 
@@ -157,10 +161,28 @@ def near_wearer(
         known = speech & ~np.isnan(cue)
         if (
             known.sum() > (1 - _MAX_MISSED) * speech.sum()
-            and (threshold := _otsu_threshold(cue[known])) is not None
+            and (threshold := _otsu_threshold(cue[known], _NEAR_LEAD)) is not None
         ):
             return np.asarray(cue > threshold)
     return np.ones_like(vowels) if is_gated(level) else None
+
+
+def distant_speech(levels: FloatArray, vowels: BoolArray, track: int) -> BoolArray:
+    """Find when the vowels in one of several microphones come from farther off than the rest.
+
+    The farther a mouth is from a microphone, the less that one leads the others, however loudly
+    it speaks. The lead is taken over a phrase's length, as echo makes it vary.
+    """
+    rest = np.delete(levels, track, axis=0)
+    # Against a microphone that hears nothing of it, a lead would be mere loudness.
+    rest[rest <= [[floor_and_peak(level)[0] + AUDIBLE] for level in rest]] = np.nan
+    alone = vowels[track] & (vowels.sum(axis=0) == 1) & np.isfinite(rest).any(axis=0)
+    lead = np.full(len(alone), np.nan)
+    for first in np.unique(np.flatnonzero(alone) // _PHRASE_FRAMES) * _PHRASE_FRAMES:
+        frames = first + np.flatnonzero(alone[first : first + _PHRASE_FRAMES])
+        lead[first : first + _PHRASE_FRAMES] = np.nanmedian(levels[track, frames] - rest[:, frames])
+    threshold = _otsu_threshold(lead[alone], _NEIGHBOUR_LEAD)
+    return np.asarray(lead < (-np.inf if threshold is None else threshold))
 
 
 def _far_field(levels: FloatArray, loud: BoolArray) -> BoolArray:
@@ -223,8 +245,8 @@ def _reverberant(level: FloatArray, slack: int) -> FloatArray:
     return envelope
 
 
-def _otsu_threshold(decibels: FloatArray) -> float | None:
-    """Split values by Otsu's method; give the middle between the groups, if they are distinct."""
+def _otsu_threshold(decibels: FloatArray, apart: float) -> float | None:
+    """Split values by Otsu's method; give the groups' middle, if they are distinct and `apart`."""
     ordered = np.sort(decibels).astype(float)
     below = np.arange(_SYLLABLE_FRAMES, len(ordered) - _SYLLABLE_FRAMES + 1)
     if not len(below):
@@ -234,5 +256,5 @@ def _otsu_threshold(decibels: FloatArray) -> float | None:
     between = share * (1 - share) * (high - low) ** 2
     best = between.argmax()
     sd = np.sqrt(max(ordered.var() - between[best], 0))
-    distinct = high[best] - low[best] >= max(_NEAR_LEAD, _NEAR_SDS * sd)
+    distinct = high[best] - low[best] >= max(apart, _NEAR_SDS * sd)
     return float(low[best] + high[best]) / 2 if distinct else None

@@ -41,7 +41,12 @@ from teamsignals.sensing.audio.channels import (
     rename_microphones,
 )
 from teamsignals.sensing.audio.extractors import SoundExtractor, Voice
-from teamsignals.sensing.audio.headsets import headset_speech, indistinct_note, unworn_speech
+from teamsignals.sensing.audio.headsets import (
+    LONG_GAP,
+    headset_speech,
+    indistinct_note,
+    unworn_speech,
+)
 from teamsignals.sensing.audio.levels import FRAME_RATE, silence_dead_stretches, smoothed
 from teamsignals.sensing.audio.passes import Microphone
 from teamsignals.sensing.audio.prosody import PROSODY_EXTRACTOR
@@ -62,8 +67,6 @@ from teamsignals.sensing.placing import row_spans
 
 # Every per-person signal from sound. Register a new one here.
 EXTRACTORS: list[SoundExtractor] = [PROSODY_EXTRACTOR]
-
-_LONG_GAP = 30.0  # s without a microphone, from which its wearer may drop out of a segment
 
 # From an extractor and spans by person to its features. A room's are under `UNKNOWN`.
 _Measure: TypeAlias = Callable[[SoundExtractor, Mapping[str, Spans]], Mapping[str, Series]]
@@ -257,7 +260,7 @@ def _find_unworn(sound: Sound, wearers: SpeechByPerson) -> _Unworn | None:
     seats, nameless = len((everyone - observed) & labels), len(observed & labels)
     enough = len(observed) > 1 and len(missing) <= nameless and seats <= len(observed)
     seconds = [duration(spans) for spans in wearers.observed.values()]
-    expected = not enough or bool(np.ptp(seconds) >= _LONG_GAP)
+    expected = not enough or bool(np.ptp(seconds) >= LONG_GAP)
     if given and not expected:
         return None
     speech = unworn_speech(wearers, channels.clearest, given, channels.reader, expected=expected)

@@ -14,11 +14,14 @@ from teamsignals.core.intervals import UNKNOWN, Spans, covered, duration, union,
 from teamsignals.core.samples import Series
 from teamsignals.core.signal import BoolArray, FloatArray
 from teamsignals.sensing.audio.crosstalk import (
+    AUDIBLE,
+    distant_speech,
     duplicate_channels,
     fit_bleed,
     near_wearer,
     wearer_activity,
 )
+from teamsignals.sensing.audio.diarization import diarize
 from teamsignals.sensing.audio.extractors import on_frames
 from teamsignals.sensing.audio.levels import (
     FRAME_RATE,
@@ -41,7 +44,7 @@ from teamsignals.sensing.audio.speech_activity import (
     wearer_speech,
 )
 
-_AUDIBLE = 3.0  # dB over a track's noise floor: bleed that is as loud as the noise
+LONG_GAP = 30.0  # s without a microphone, from which its wearer may drop out of a segment
 _VAD_THRESHOLD = 0.5  # of the speech model's probability; by convention
 # These were set on AMI headset clips and staged meetings.
 _MIN_SEPARATION = 10.0  # dB of `Bleed.separation`; chance alone splits one voice by less
@@ -99,6 +102,10 @@ def headset_speech(
             frames = covered(given[person], FRAME_RATE, len(level))
         else:
             frames = wearer_speech(active[track], level, vowels[track], bleed.level[track])
+            if len(people) > 1:
+                worn = [microphone for microphone in microphones if microphone.person == person]
+                distant = distant_speech(levels, cores & vowels, track)
+                frames &= ~_neighbours_speech(worn, frames, cores[track] & frames, distant, reader)
         speech[person] = frame_spans(frames)
         in_call = _in_call(levels, track, frames)
         observed[person], muting = observed_time(person, level, frames, in_call=in_call)
@@ -121,16 +128,24 @@ def unworn_speech(
 ) -> Spans | None:
     """Find the speech that is no wearer's, in a room's microphone or else as bleed.
 
-    Unless some is `expected`, only clear sounds are searched, and the result is None if too little
-    of them is speech.
+    Unless some is `expected`, the result is None if too little of the clear sounds is speech.
     """
     seconds = {person: duration(spans) for person, spans in wearers.observed.items()}
-    best_first = sorted(microphones, key=lambda microphone: -seconds.get(microphone.person, np.inf))
     attributed = others({**wearers.speech, **given}, UNKNOWN)
-    anyone = _any_speech(best_first, reader, besides=None if expected else attributed)
-    speech = _clear_of(anyone, attributed)
+
+    def rank(microphone: Microphone) -> tuple[float, float]:
+        """Prefer one that works throughout, and then the one that hears most besides wearers."""
+        (level,), _ = levels_on_clock([microphone])
+        heard = bursts(clearance(level) > 1) & ~covered(attributed, FRAME_RATE, len(level))
+        return -np.round(seconds.get(microphone.person, np.inf) / LONG_GAP), -heard.sum()
+
+    best_first = sorted(microphones, key=rank)
+    # The model misses faint speech beside loud speech, so clear sounds are also heard alone.
+    clear = _clear_of(_any_speech(best_first, reader, besides=attributed), attributed)
     needed = max(_MIN_STRANGER_SPEECH, _MIN_STRANGER_SHARE * duration(attributed))
-    return speech if expected or duration(speech) >= needed else None
+    if not expected and duration(clear) < needed:
+        return None
+    return union_of([clear, _clear_of(_any_speech(best_first, reader), attributed)])
 
 
 def indistinct_note(people: Sequence[str]) -> Note:
@@ -159,6 +174,30 @@ def _vowels(active: BoolArray, levels: FloatArray, voicing: Sequence[Series | No
     return vowels
 
 
+def _neighbours_speech(
+    worn: Sequence[Microphone],
+    speech: BoolArray,
+    vowels: BoolArray,
+    distant: BoolArray,
+    reader: SoundReader,
+) -> BoolArray:
+    """Find the `speech` in a headset that is a neighbour's who has none.
+
+    It must be both `distant` and in another voice, as wearers also move their microphones. The
+    costly diarisation is thus run only where distant speech gives cause.
+    """
+    nothing = np.zeros_like(speech)
+    if np.sum(speech & distant) < _MIN_STRANGER_SPEECH * FRAME_RATE:
+        return nothing
+    voices = diarize(reader.utterances(worn).within(union(frame_spans(speech), bridge=_MIN_UNWORN)))
+    far, near = nothing.copy(), nothing.copy()
+    for spans in voices.values():
+        frames = covered(spans, FRAME_RATE, len(speech))
+        side = far if 2 * np.sum(frames & vowels & distant) > np.sum(frames & vowels) else near
+        side |= frames
+    return far & (distant | ~near) if near.any() else nothing
+
+
 def _room_reference(
     room: Sequence[Microphone], vowels: BoolArray, reader: SoundReader
 ) -> tuple[FloatArray, BoolArray]:
@@ -176,7 +215,7 @@ def _in_call(levels: FloatArray, track: int, speech: BoolArray) -> bool:
     is_open = levels[track] > SILENT
     for other in np.delete(levels, track, axis=0):
         during = other[speech & is_open & ~np.isnan(other)]
-        bleeds = len(during) and np.median(during) > floor_and_peak(other)[0] + _AUDIBLE
+        bleeds = len(during) and np.median(during) > floor_and_peak(other)[0] + AUDIBLE
         if bleeds and not (other[is_open] <= SILENT).any():
             return False
     return True
@@ -202,7 +241,8 @@ def _any_speech(
     if UNKNOWN not in measured:
         return union([])
     probability = on_frames(measured[UNKNOWN], 0, len(level))
-    return frame_spans((probability > _VAD_THRESHOLD) & (level > SILENT))
+    audible = bursts(level > max(floor_and_peak(level)[0] + AUDIBLE, SILENT))
+    return frame_spans((probability > _VAD_THRESHOLD) & audible)
 
 
 def _clear_of(detected: Spans, attributed: Spans) -> Spans:

@@ -5,7 +5,16 @@ import pandas as pd
 import pytest
 from sound_files import listen, whole_sound, write_sound
 from staged_meetings import frame_f1, turns_in
-from staged_room import as_one, errors, pooled, real_clips, real_pair, real_voices, speech_of
+from staged_room import (
+    as_one,
+    errors,
+    pooled,
+    real_clips,
+    real_pair,
+    real_voices,
+    said_alone,
+    speech_of,
+)
 
 import teamsignals
 from teamsignals.core.intervals import UNKNOWN, complement, contains, duration, intersect, union
@@ -149,6 +158,31 @@ def test_a_count_in_doubt_is_told_and_evenness_is_withheld(pair, tmp_path, monke
 
     assert evenness("doubt") == (False, True)
     assert evenness("given", speakers=2) == (True, False)
+
+
+def test_a_television_is_no_member_unless_it_is_counted(data, tmp_path):
+    """Staged: two real voices take turns with long pauses, and a faint third talks throughout."""
+    _, third, _, first = real_voices(data)
+    call = data / "longer-talk" / "sales-call.mp3"
+    words = turns_in(pd.read_csv(call.with_name("sales-call-words.csv")))
+    second = np.concatenate(said_alone(call, words, "Roger"))
+    wave = 0.005 * np.resize(third, 42 * RATE)
+    for turn, voice in enumerate([first, second / second.std()] * 3):
+        wave[7 * turn * RATE :][: 4 * RATE] += 0.03 * voice[2 * turn * RATE :][: 4 * RATE]
+    path = write_sound(tmp_path / "television.wav", wave)
+
+    def heard(**select):
+        found = listen(tmp_path, Source("audio", path, select=select))
+        return [duration(spans) for name, spans in speech_of(found).items() if name], found
+
+    for select in ({}, {"speakers": "2"}):
+        seconds, found = heard(**select)
+        assert len(seconds) == 2
+        assert min(seconds) > 10  # of 12 s each
+        assert sum(seconds) < 24 + 18 / 3  # the television is heard alone for 18 s
+        assert any("television" in note.text for note in found.notes)
+        assert found.count_in_doubt == (not select)
+    assert len(heard(speakers="3")[0]) == 3
 
 
 def test_a_calls_side_may_be_several_people(data, tmp_path):

@@ -17,10 +17,10 @@ from teamsignals.core.intervals import (
 )
 from teamsignals.core.signal import FloatArray
 from teamsignals.core.study import Meeting
-from teamsignals.sensing.audio.diarization import diarize
+from teamsignals.sensing.audio.diarization import diarize, rival_count
 from teamsignals.sensing.audio.levels import FRAME_RATE
 from teamsignals.sensing.audio.passes import Microphone, SoundReader, levels_on_clock
-from teamsignals.sensing.audio.room import basic_set_notes, frames_within
+from teamsignals.sensing.audio.room import basic_set_notes, doubt_note, frames_within
 from teamsignals.sensing.audio.speech_activity import SpeechByPerson, others
 from teamsignals.sensing.audio.voice_names import name_voices
 
@@ -86,6 +86,12 @@ def voices_on_sides(
         f"The {len(sides)} channels hold {len(in_order)} voices, which were told apart by their "
         "sound. If more or fewer people spoke, give their number with --speakers."
     )
+    notes = [*found.notes, Note("Speech", text), *basic_set_notes(), *named.notes]
+    rival = 0
+    if not speakers and named.speech.keys() & named.labels:
+        rival = next(filter(None, map(rival_count, utterances.values())), 0)
+    if rival:
+        notes.append(doubt_note(len(in_order), rival))
     speech = SpeechByPerson(
         {**named.speech, UNKNOWN: rest},
         {**observed, UNKNOWN: union_of(observed.values())},
@@ -93,7 +99,8 @@ def voices_on_sides(
         diarised=True,
         voice_rows=named.rows,
         labels=named.labels,
-        notes=[*found.notes, Note("Speech", text), *basic_set_notes(), *named.notes],
+        count_in_doubt=bool(rival),
+        notes=notes,
     )
     return speech, [channels[side].of(person) for person, side in side_of.items()]
 

@@ -18,8 +18,6 @@ from teamsignals.sensing.audio.clustering import UNNAMED, Clustering
 from teamsignals.sensing.audio.levels import FRAME_RATE
 from teamsignals.sensing.audio.utterances import CHUNK, WINDOW, Utterances
 
-_NUMBERED = re.compile(r"Voice \d+")
-
 # Set on five AMI clips, three longer real recordings and staged meetings (docs/validation.md).
 _MARGIN = 0.2  # of the gap between two voices, by which a chunk must prefer the other to move
 _UNMATCHED_WEIGHT = 0.3  # of the vote of a local speaker who fits no voice
@@ -57,7 +55,7 @@ def diarize(
     if has_room and speaking[-1].sum() > _UNMATCHED_SHARE * np.count_nonzero(count):
         speech.append(union([]))
     *voices, unattributed = speech
-    names = {voice: name for voice, name in enumerate(hints) if not _NUMBERED.fullmatch(name)}
+    names = {voice: name for voice, name in enumerate(hints) if not is_numbered(name)}
     order = sorted((spans[0, 0], voice) for voice, spans in enumerate(voices) if len(spans))
     found = {names.get(v, f"Voice {n}"): voices[v] for n, (_, v) in enumerate(order, 1)}
     return found | {UNKNOWN: unattributed}
@@ -70,6 +68,17 @@ def rival_count(utterances: Utterances) -> int:
     clustering = Clustering(utterances)
     found, *rivals = (len(clustering.centroids(shift=shift)) for shift in (0, _DOUBT, -_DOUBT))
     return next((rival - found for rival in rivals if rival != found), 0)
+
+
+def is_numbered(name: str) -> bool:
+    """Tell whether a voice has only the label that `diarize` gave it."""
+    return bool(re.fullmatch(r"Voice \d+", name))
+
+
+def without_voice(voices: Mapping[str, Spans], dropped: str) -> dict[str, Spans]:
+    """Leave out one of `diarize`'s voices, and number the rest by their new places."""
+    kept = enumerate((name for name in voices if name != dropped), 1)
+    return {f"Voice {place}" if is_numbered(name) else name: voices[name] for place, name in kept}
 
 
 def _named_chunks(utterances: Utterances, starts: IntArray, hinted: list[BoolArray]) -> IntArray:

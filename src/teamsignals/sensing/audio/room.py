@@ -13,7 +13,7 @@ from teamsignals.core.settings import Speech
 from teamsignals.core.signal import FloatArray
 from teamsignals.core.study import Meeting
 from teamsignals.models.pretrained import model_set
-from teamsignals.sensing.audio.diarization import diarize, rival_count
+from teamsignals.sensing.audio.diarization import diarize, is_numbered, rival_count, without_voice
 from teamsignals.sensing.audio.levels import (
     FRAME_RATE,
     floor_and_peak,
@@ -31,6 +31,16 @@ _ROUNDING = 1e-6  # s; a frame on the edge of a span belongs to what follows
 _LOUD_QUANTILE = 0.9  # of a voice's frames: its loud level
 _WEARER_OVER_NOISE = 35.0  # dB that a wearer's loud level lies over a headset's noise, at least
 _WEARER_UNDER_PEAK = 12.0  # dB that it lies under the headset's peak, at most
+# These were set on staged televisions, and hold for no voice in the real recordings.
+_BACKGROUND_UNDER = 10.0  # dB that a background voice lies under every other: half as loud
+_BACKGROUND_SHARE = 0.5  # of the time that the others leave, in which it is heard at least
+_BACKGROUND_OVERLAP = 0.1  # of their speech, likewise; low, as loud speech masks it
+
+_BACKGROUND_NOTE = Note(
+    "Speech",
+    "A faint voice talks on whoever else speaks, as a television or another group would. It is left "
+    "out. If it is a member far from the microphone, count them in --speakers.",
+)
 
 Voices: TypeAlias = Mapping[str, Spans]
 # Finds a room's voices with a function that diarises it, given speech that is surely each one's.
@@ -49,19 +59,34 @@ def diarised_speech(
     utterances = utterances.within(without(recorded_spans(level), muted_spans(level)))
     speakers = given_speakers(meeting, settings)
 
+    room_for_background = False
+    if speakers:  # that number does not count a voice in the background
+        one_more = diarize(utterances, speakers=speakers + 1)
+        is_found = len(one_more.keys() - {UNKNOWN}) > speakers
+        room_for_background = is_found and bool(_background(one_more, level))
+
     def diarise(hints: Voices) -> dict[str, Spans]:
-        return diarize(utterances, speakers=speakers, hints=hints)
+        return diarize(
+            utterances, speakers=speakers and speakers + room_for_background, hints=hints
+        )
 
     voices = refiner(diarise) if refiner else diarise({})
+    background = _background(voices, level) if room_for_background or not speakers else None
+    if background:
+        voices = without_voice(voices, background)
     unattributed = voices.pop(UNKNOWN)
     named = name_voices(voices, level, meeting, [microphone.source for microphone in microphones])
     # Faces, captions or the user's names for all voices settle their number.
-    rival = rival_count(utterances) if not speakers and named.speech.keys() & named.labels else 0
+    rival = 0
+    if not speakers and named.speech.keys() & named.labels:
+        rival = 1 if background else rival_count(utterances)
     if len(anyone := union_of([unattributed, *voices.values()])):
         observed, notes = _observed_in_room(level, anyone, voices)
         notes += [_voices_note(len(voices), speakers), *basic_set_notes(), *named.notes]
+        if background:
+            notes.append(_BACKGROUND_NOTE)
         if rival:
-            notes.append(_doubt_note(len(voices), max(len(voices) + rival, 1)))
+            notes.append(doubt_note(len(voices), rival))
     else:
         observed, notes = union([]), [_no_speech_note(microphones)]
     speech = {**named.speech, UNKNOWN: unattributed}
@@ -126,6 +151,27 @@ def frames_within(frames: Series, spans: Spans) -> Series:
     return Series(frames.time[inside], frames.values[inside])
 
 
+def _background(voices: Voices, level: FloatArray) -> str | None:
+    """Find an unnamed voice that is much fainter than two or more others, and talks on anyway.
+
+    A member who sits far from the microphone is faint too, but takes turns with the rest.
+    """
+    frames = {name: covered(voices[name], FRAME_RATE, len(level)) for name in voices if name}
+    count = np.sum(list(frames.values()), axis=0)
+    alone = {name: row & (count == 1) & np.isfinite(level) for name, row in frames.items()}
+    loud = {n: np.quantile(level[row], _LOUD_QUANTILE) for n, row in alone.items() if row.any()}
+    if len(loud) < 3:
+        return None
+    faintest, second, *_ = sorted(loud, key=loud.__getitem__)
+    heard, rest = frames[faintest], count > frames[faintest]
+    is_faint = loud[second] - loud[faintest] >= _BACKGROUND_UNDER
+    is_constant = (
+        heard[~rest & np.isfinite(level)].mean() >= _BACKGROUND_SHARE
+        and heard[rest].mean() >= _BACKGROUND_OVERLAP
+    )
+    return faintest if is_faint and is_constant and is_numbered(faintest) else None
+
+
 def _observed_in_room(
     level: FloatArray, speech: Spans, voices: Collection[str]
 ) -> tuple[Spans, list[Note]]:
@@ -151,7 +197,9 @@ def _voices_note(count: int, speakers: int | None) -> Note:
     return Note("Speech", text, urgent=too_few)
 
 
-def _doubt_note(count: int, rival: int) -> Note:
+def doubt_note(count: int, difference: int) -> Note:
+    """Offer the number of speakers that has this `difference` from the `count` found."""
+    rival = max(count + difference, 1)
     text = (
         f"The number of speakers is in doubt: {rival} fits the sound about as well as {count}, so "
         f"evenness is withheld. Analyze again with --speakers {count} or --speakers {rival}."

@@ -38,8 +38,8 @@ _BACKGROUND_OVERLAP = 0.1  # of their speech, likewise; low, as loud speech mask
 
 _BACKGROUND_NOTE = Note(
     "Speech",
-    "A faint voice talks on whoever else speaks, as a television or another group would. It is left "
-    "out. If it is a member far from the microphone, count them in --speakers.",
+    "A faint voice talks on whoever else speaks, as a television or another group would. It is "
+    "left out. If it is a member far from the microphone, count them in --speakers.",
 )
 
 Voices: TypeAlias = Mapping[str, Spans]

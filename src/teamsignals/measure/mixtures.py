@@ -6,6 +6,7 @@ shape (dimension, sample), so that the compiled loops take several samples at a 
 """
 
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numba
@@ -23,6 +24,7 @@ _MAX_BASELINE_SAMPLES = 6000  # with all, time would grow with the meeting's len
 _TOLERANCE = 1e-3  # nats a sample; a smaller gain ends EM, as by default in scikit-learn
 _MAX_EM_STEPS = 100  # as by default in scikit-learn
 _NEGLIGIBLE = -50.0  # log of the least posterior; smaller ones turn denormal, which is slow
+_LOG_BLOCK = 64  # samples whose densities are multiplied, to take one logarithm of them all
 _EMPTY = 1e-6  # samples; a component left with fewer is dropped
 _FLAT = 1e-9  # an SD under this is rounding error
 
@@ -193,27 +195,14 @@ def _converge(values: FloatArray, count: int, floor: float, seed: int) -> FloatA
     """Run EM until it gains no more, and give the posteriors, shape (component, sample)."""
     # Single precision takes half the time, and is enough for values about their mean.
     centred = (values - values.mean(axis=1, keepdims=True)).astype(np.float32)
-    posteriors = _kmeans_plus_plus(centred, count, seed)
-    before = -np.inf
-    for _ in range(_MAX_EM_STEPS):
-        likelihood, posteriors = _expect(centred, _maximise(centred, posteriors, floor))
-        if (now := float(likelihood.sum()) / len(likelihood)) - before < _TOLERANCE:
-            break
-        before = now
-    return posteriors
+    posteriors = np.zeros((count, centred.shape[1]), np.float32)
+    _kmeans_plus_plus(centred, _draws(seed, count), posteriors)
+    return posteriors[: _iterate(centred, posteriors, floor)]
 
 
-def _kmeans_plus_plus(values: FloatArray, count: int, seed: int) -> FloatArray:
-    """Draw `count` centres far apart, and give each sample wholly to the nearest."""
-    nearest, chosen = np.ones(values.shape[1], values.dtype), np.zeros(values.shape[1], int)
-    for number, draw in enumerate(np.random.default_rng(seed).random(count)):
-        odds = nearest.cumsum(dtype=float)
-        centre = values[:, odds.searchsorted(draw * odds[-1])].copy()
-        distances = np.zeros_like(nearest)
-        _add_squares(values, centre, np.ones_like(centre), distances)
-        chosen = np.where(distances < nearest, number, chosen)
-        nearest = np.minimum(distances, nearest) if number else distances
-    return np.asarray(chosen == np.arange(count)[:, None], values.dtype)
+@cache
+def _draws(seed: int, count: int) -> FloatArray:
+    return np.random.default_rng(seed).random(count)
 
 
 def _expect(values: FloatArray, mixture: Mixture) -> tuple[FloatArray, FloatArray]:
@@ -230,6 +219,56 @@ def _maximise(values: FloatArray, posteriors: FloatArray, floor: float) -> Mixtu
     means, variances = np.empty((2, len(posteriors), len(values)), values.dtype)
     kept = _fill_mixture(values, posteriors, floor, weights, means, variances)
     return Mixture(weights[:kept], means[:kept], variances[:kept])
+
+
+@numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+def _kmeans_plus_plus(values: FloatArray, draws: FloatArray, posteriors: FloatArray) -> None:
+    """Draw centres far apart, and give each sample wholly to the nearest in `posteriors`."""
+    samples = values.shape[1]
+    nearest, chosen = np.ones(samples, values.dtype), np.zeros(samples, np.int32)
+    centre, ones = np.empty(len(values), values.dtype), np.ones(len(values), values.dtype)
+    for number in range(len(draws)):
+        left, drawn = 0.0, 0
+        for i in range(samples):
+            left += draws[number] * nearest[i]
+        while drawn < samples - 1 and (left := left - nearest[drawn]) > 0:
+            drawn += 1
+        for j in range(len(values)):
+            centre[j] = values[j, drawn]
+        distances = np.zeros(samples, values.dtype)
+        _add_squares(values, centre, ones, distances)
+        for i in range(samples):
+            if not number or distances[i] < nearest[i]:
+                nearest[i], chosen[i] = distances[i], number
+    for i in range(samples):
+        posteriors[chosen[i], i] = 1
+
+
+@numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+def _iterate(values: FloatArray, posteriors: FloatArray, floor: float) -> int:
+    """Improve `posteriors` by EM steps, and count their first rows, which are the components'."""
+    (count, samples), real = posteriors.shape, values.dtype
+    weights, highest, total = (
+        np.empty(count, real),
+        np.empty(samples, real),
+        np.empty(samples, real),
+    )
+    means, variances = np.empty((count, len(values)), real), np.empty((count, len(values)), real)
+    before = -1e300
+    for _ in range(_MAX_EM_STEPS):
+        count = _fill_mixture(values, posteriors[:count], floor, weights, means, variances)
+        _fill_posteriors(values, weights[:count], means, variances, posteriors, highest, total)
+        now = 0.0
+        for first in range(0, samples, _LOG_BLOCK):
+            part, product = 0.0, 1.0
+            for i in range(first, min(first + _LOG_BLOCK, samples)):
+                part += highest[i]
+                product *= total[i]
+            now += (part + np.log(product)) / samples
+        if now - before < _TOLERANCE:
+            break
+        before = now
+    return count
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")

@@ -22,6 +22,7 @@ Audience = Literal["researcher", "team"]
 ALWAYS_WRITTEN = (
     *("report.html", "summary.xlsx", "teamsignals.toml", "recordings.csv", "meetings.csv"),
     *("turns.csv", "people.csv", "pairs.csv", "teams.csv", "segments.csv", "features.csv"),
+    *("transitions.csv", "by_meeting.csv", "methods.txt"),
 )
 
 
@@ -111,9 +112,11 @@ def write_analysis(
     # Imported here, as a run that finds its results current needs none of these.
     from teamsignals.cohesion.builtin import compare_meeting
     from teamsignals.measure.tables.study import pseudo_teams_table, trends
+    from teamsignals.measure.tables.wide import by_meeting
     from teamsignals.pipeline.outputs import resolved_study, result_files, study_tables
     from teamsignals.report.handout import handout_files
     from teamsignals.report.layout import Recordings
+    from teamsignals.report.methods import analysis_methods, methods_file
     from teamsignals.report.pages import report_files
 
     study, results, failures = run.study, analysis.results, analysis.failures
@@ -136,8 +139,11 @@ def write_analysis(
             recordings,
         )
     across_meetings = {"trends": trend_table, "pseudo_teams": pseudo_teams}
+    across_meetings["by_meeting"] = by_meeting(study, results)
+    methods = analysis_methods(study, results, chance=True, pseudo_teams=len(pseudo_teams) > 0)
     table_files = result_files(study, analysis, tables, across_meetings, run.folder)
-    return run.finish(chain(table_files, pages, extra_files), analysis, notes, **extra)
+    contents = chain(table_files, [methods_file(methods)], pages, extra_files)
+    return run.finish(contents, analysis, notes, **extra)
 
 
 def with_speakers(settings: Settings, speakers: int | None) -> Settings:

@@ -1,4 +1,4 @@
-"""The commands under `cohesion` and `performance`."""
+"""The commands that learn from a study: `relate`, `cohesion` and `performance`."""
 
 from pathlib import Path
 from typing import Annotated, Literal
@@ -33,6 +33,42 @@ _Named = Annotated[
     Option(help="What predicts: the stack of all models, or one of them.", show_default="stack"),
 ]
 _Model = Annotated[Path, Option(help="The folder that train wrote.", metavar="DIR")]
+
+
+def relate(
+    study: StudyFolder,
+    to: Annotated[
+        list[str],
+        Option(help="A column of meetings.csv, or an item of ratings.csv.", metavar="NAME"),
+    ],
+    control: Annotated[
+        list[str] | None,
+        Option(help="Also adjust for this column, item or measure.", metavar="NAME"),
+    ] = None,
+    measure: Annotated[
+        list[str] | None,
+        Option(help="Also test this measure, named as in features.csv.", metavar="NAME"),
+    ] = None,
+    out: Out = None,
+    jobs: Jobs = None,
+    cluster: Cluster = None,
+) -> None:
+    """Find how the measures go with an outcome, a rating or a condition.
+
+    --to, --control and --measure may each be given several times.
+    """
+    with showing_progress("Analyzing") as progress:
+        results = teamsignals.relate(
+            study,
+            to,
+            control=control or (),
+            measure=measure or (),
+            out=out,
+            jobs=jobs,
+            cluster=cluster,
+            progress=progress,
+        )
+    finish(results)
 
 
 @cohesion.command("evaluate")

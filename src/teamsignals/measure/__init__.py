@@ -5,6 +5,8 @@ Values have a row for each instant and a column for each person, with NaN where 
 
 Tables beside chance
     coordination, cross_modal, pseudo_teams, chance_level, false_discovery_rates
+Turn-taking, from a table of person, start and end
+    turn_measures
 Cleaning, which the single measures below leave to the caller
     clean
 Single measures of each pair

@@ -23,4 +23,6 @@ from .public.tables import clean as clean
 from .public.tables import coordination as coordination
 from .public.tables import cross_modal as cross_modal
 from .public.tables import pseudo_teams as pseudo_teams
+from .public.turns import TurnMeasures as TurnMeasures
+from .public.turns import turn_measures as turn_measures
 from .results import false_discovery_rates as false_discovery_rates

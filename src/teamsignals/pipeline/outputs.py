@@ -1,9 +1,9 @@
 """Turn an analyzed study into the files of its results folder, all but the report."""
 
+import io
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, fields, replace
-from importlib import metadata
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
 from time import perf_counter
@@ -18,6 +18,7 @@ from teamsignals.core.signal_types import TURNS
 from teamsignals.core.study import Meeting, Study, meeting_numbers
 from teamsignals.core.terms import TEAM_TEST
 from teamsignals.core.text import file_name
+from teamsignals.core.version import library_versions
 from teamsignals.formats.annotations.writers import Row, eaf_bytes, textgrid_bytes
 from teamsignals.formats.study.paths import absolute, written_path
 from teamsignals.formats.study.writer import study_files
@@ -88,6 +89,12 @@ def result_files(
                         yield f"{SIGNALS_FOLDER}{stem}/{name.removeprefix(SIGNALS_FOLDER)}", member
 
 
+def cached_signal(analysis: Analysis, meeting: str, name: str) -> pd.DataFrame:
+    """Read one of an analyzed meeting's signals, as it is written to signals/."""
+    with ZipFile(analysis.entries[meeting]) as entry:
+        return pd.read_parquet(io.BytesIO(entry.read(f"{SIGNALS_FOLDER}{file_name(name)}.parquet")))
+
+
 def run_record(
     study: Study,
     files: Fingerprints,
@@ -103,7 +110,7 @@ def run_record(
     by_meeting = {"": notes} | {result.meeting.name: result.notes for result in analysis.results}
     return {
         "study": study.name,
-        "libraries": _libraries(),
+        "libraries": library_versions(),
         "settings": study.settings.model_dump(mode="json"),
         "inputs": {written_path(path, absolute(folder)): digest for path, digest in files.items()},
         "seconds": {
@@ -158,10 +165,3 @@ def _annotation_tiers(result: MeetingResult, segments: pd.DataFrame | None) -> d
             known = segments[["start", "end", name]].dropna().to_numpy().tolist()
             tiers[name] += [(start, end, f"{share:.3g}") for start, end, share in known]
     return tiers
-
-
-def _libraries() -> dict[str, str]:
-    """Look up the installed version of each library that the results depend on."""
-    names = {"ai-edge-litert", "av", "numba", "numpy", "onnxruntime", "opencv-python-headless"}
-    names |= {"pandas", "praat-parselmouth", "scipy"}
-    return {name: d.version for name in sorted(names) for d in metadata.distributions(name=name)}

@@ -1,0 +1,1 @@
+"""How measures go with an outcome, a rating or a condition: the statistics of `relate`."""

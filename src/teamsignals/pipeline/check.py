@@ -1,20 +1,24 @@
 """List what a study's analysis would read, and all that is wrong with it, decoding no media."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from math import inf
+from functools import partial
+from math import ceil, inf
 from pathlib import Path
 
+from teamsignals.core.cache import Cache
 from teamsignals.core.errors import InputError, Note, did_you_mean, listing
 from teamsignals.core.evidence import Evidence
+from teamsignals.core.settings import Settings
 from teamsignals.core.study import Meeting, Source, Study
 from teamsignals.core.text import clock_time, natural_order
 from teamsignals.core.units import independent_units
 from teamsignals.formats.study.reader import misspelt_items
 from teamsignals.measure.coding import code_groups
 from teamsignals.pipeline.trimming import recorded_time, without_passers_by
+from teamsignals.pipeline.workers import Report, Workers, run_all, usable_cores
 from teamsignals.sensing.align import resolve
 from teamsignals.sensing.annotations import overruns, place_annotations, read_files
 from teamsignals.sensing.devices.gather import gather as gather_devices
@@ -22,6 +26,7 @@ from teamsignals.sensing.job import Job
 from teamsignals.sensing.names import having_met, named_in, stray_names
 from teamsignals.sensing.placing import media_spans, meeting_span
 
+_ROWS_PER_PROCESS = 1500  # that take as long to check as two processes take to start
 _LONG_BREAK = 600.0  # s with nothing recorded, from which an offset is in doubt; by convention
 
 
@@ -67,14 +72,30 @@ class Findings:
 
 def check_study(study: Study, job: Job, findings: Findings) -> None:
     """Add what `study` holds, and what is wrong with it, to `findings`."""
-    for meeting in study.meetings:
-        findings.meetings.append(_check_meeting(meeting, job, findings))
+    rows = sum(len(meeting.sources) for meeting in study.meetings)
+    cores = max(min(usable_cores(), rows // _ROWS_PER_PROCESS), 1)
+    size = max(ceil(len(study.meetings) / cores), 1)
+    batches = [study.meetings[i : i + size] for i in range(0, len(study.meetings), size)]
+    work = partial(_check_meetings, job.settings, job.cache)
+    checked = dict(run_all(work, batches, Workers(cores), lambda _: None))
+    for _, found in sorted(checked.items()):
+        findings.meetings += found.meetings
+        findings.problems = list(dict.fromkeys([*findings.problems, *found.problems]))
+        findings.warnings += found.warnings
     _check_teams(findings)
     people = {contents.meeting: contents.people for contents in findings.meetings}
     findings.problems += _unknown_rated(study, people)
     items = (*study.settings.cohesion.items, *study.settings.performance.columns)
     findings.problems += misspelt_items(study, items)
     findings.warnings += dict.fromkeys(_late_ratings(study, findings))
+
+
+def _check_meetings(
+    settings: Settings, cache: Cache, meetings: Sequence[Meeting], threads: int, report: Report
+) -> Findings:
+    findings, job = Findings(), Job(settings, cache)
+    findings.meetings = [_check_meeting(meeting, job, findings) for meeting in meetings]
+    return findings
 
 
 def _check_meeting(meeting: Meeting, job: Job, findings: Findings) -> Contents:

@@ -7,6 +7,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import islice, zip_longest
 from pathlib import Path
 from typing import NamedTuple
@@ -51,6 +52,7 @@ class Grid(NamedTuple):
     other_sheets: tuple[str, ...] = ()
 
 
+@lru_cache(maxsize=1024)
 def column_key(name: str) -> str:
     """Normalise a column's name, so that "Task type" and "task_type" compare equal."""
     return name_key(name.replace("_", " "))
@@ -84,7 +86,9 @@ def decode(data: bytes, name: str) -> str:
 def text_grid(text: str, name: str, headers: Headers) -> Grid:
     """Split delimited text into cells. `headers` are the sets of column names to expect."""
     lines = _head_lines(text)
-    heads = {mark: _split("\n".join(lines), mark, name) for mark in _DELIMITERS}
+    head = "\n".join(lines)
+    marks = [mark for mark in _DELIMITERS if mark == "\t" or mark in head]  # a tab, for one column
+    heads = {mark: _split(head, mark, name) for mark in marks}
     delimiter = _choose_delimiter(heads, [line.strip() for line in lines if line.strip()], headers)
     rows = heads.get(delimiter, [])
     if spaced := delimiter == " ":
@@ -115,7 +119,7 @@ def header_fit(rows: Rows, headers: Headers) -> tuple[int, int]:
 
     The score counts the expected names in the row, plus `WHOLE_FIT` if it has them all.
     """
-    wanted = [set(map(column_key, header)) for header in headers if header]
+    wanted = _header_keys(tuple(map(tuple, headers)))
     best = (0, 0)
     for index, row in enumerate(rows[:_HEAD_ROWS] if wanted else []):
         keys = set(map(column_key, row))
@@ -166,6 +170,11 @@ def find_top(rows: Rows, headers: Headers, *, spaced: bool = False) -> tuple[int
         elif sizes[i] == width - 1 > 1 and i + 1 in filled and header is None and not spaced:
             header = i  # one name is missing, which the table's reader will report
     return next((i for i in filled if sizes[i] >= width), 0), True
+
+
+@lru_cache
+def _header_keys(headers: tuple[tuple[str, ...], ...]) -> list[set[str]]:
+    return [set(map(column_key, header)) for header in headers if header]
 
 
 def _head_lines(text: str) -> list[str]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +25,7 @@ CELL_START = r"(^|[;\t\n])"
 FORMULA_START = r"('*[=+\-@])"
 
 _MOST_PROBLEMS = 5  # reported for one column
+_SMALL_BYTES = 2**16  # of a file that a signature reads whole
 _SAMPLE_ROWS = 500  # in which a table's decimal mark is first looked for
 _HOUR = 3600  # s
 _WHOLE_MINUTE = r"^[0-9]+:[0-9]{2}:00$"
@@ -241,6 +242,12 @@ def read_table(path: Path, *headers: Sequence[str]) -> Table:
 
 def parse_table(data: bytes, name: str, *headers: Sequence[str]) -> Table:
     """Parse the content of a file called `name`, such as an archive's member, as a table."""
+    # A small file is parsed once, for both its format's signature and its reader.
+    parse = _parse_remembered if len(data) <= _SMALL_BYTES else _parse
+    return parse(data, name, tuple(tuple(header) for header in headers if header))
+
+
+def _parse(data: bytes, name: str, headers: grid.Headers) -> Table:
     if name.lower().endswith(grid.WORKBOOK_SUFFIXES) or data.startswith(ZIP_MAGIC):
         sheet = workbook_grid(data, name, headers)
     else:
@@ -264,6 +271,9 @@ def parse_table(data: bytes, name: str, *headers: Sequence[str]) -> Table:
     body = tuple(column.take(index) for column in columns[kept])
     table = Table(name, header[kept], body, index + 1, tuple(above), sheet.delimiter)
     return replace(table, other_sheets=sheet.other_sheets)
+
+
+_parse_remembered = lru_cache(maxsize=1)(_parse)
 
 
 def unescape_formulas(column: pa.Array) -> pa.Array:

@@ -14,6 +14,7 @@ Measure
     open_results, Results    read the tables and signals of a run
     measure                  a package of synchrony measures for your own arrays
 Learn
+    relate                   find how measures go with an outcome, a rating or a condition
     evaluate_cohesion, train_cohesion, predict_cohesion
     evaluate_performance, train_performance, predict_performance, explain_performance
 Maintain

@@ -10,6 +10,7 @@ from .api.performance import evaluate_performance as evaluate_performance
 from .api.performance import explain_performance as explain_performance
 from .api.performance import predict_performance as predict_performance
 from .api.performance import train_performance as train_performance
+from .api.relating import relate as relate
 from .api.results import Results as Results
 from .api.results import open_results as open_results
 from .api.simulation import demo as demo

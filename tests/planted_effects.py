@@ -6,6 +6,7 @@ Every variable has an SD of 1 in the population, so a planted slope is the true 
 from itertools import combinations
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from teamsignals.association.regression import Dependence, indicators
@@ -64,3 +65,25 @@ def timed(rng, design, effect, rise=0.0, persistence=0.6):
     shared = rng.normal(size=(meetings, 1)) + rise * np.log1p(np.arange(count))
     y = effect * x + (1 - effect**2) ** 0.5 * noise
     return (y + shared).ravel(), (x + shared).ravel(), np.tile(np.arange(count), meetings)
+
+
+def outside_designs():
+    """The seeded data to which R's lme4 and clubSandwich were fitted, each with its design."""
+    rng = np.random.default_rng(19)
+    even, uneven = nested([4] * 20), nested([1, 1, 2, 2, 3, 3, 4, 5, 6, 8, 9, 12])
+    segments = in_segments(nested([2] * 15), 5)
+    y, x, place = timed(rng, segments, 0.3, rise=1.5)
+    columns = {
+        "teams": (even, *between(rng, even, 0.4, shares=(1, 0.5)), np.zeros(80)),
+        "segments": (segments, y, x, place),
+        "uneven": (uneven, *between(rng, uneven, 0.4), rng.normal(size=56)),
+    }
+    return {
+        name: (
+            design,
+            pd.DataFrame({"y": y, "x": x, "z": z}).assign(
+                team=design.teams, meeting=design.meetings
+            ),
+        )
+        for name, (design, y, x, z) in columns.items()
+    }

@@ -107,6 +107,7 @@ class Findings:
     rated: bool  # whether any outcome is an item of ratings.csv
     agreement: list[Agreement]
     meetings: int
+    teams: int
     units: Units
     notes: list[Note]
 
@@ -173,6 +174,7 @@ def find_effects(
         rated=not rated.isdisjoint(outcomes),
         agreement=agreement,
         meetings=len(variables.results),
+        teams=len(set(analysis.teams.values())),
         units=analysis.units,
         notes=notes,
     )
@@ -205,16 +207,21 @@ class _Analysis:
         for name, result in variables.results.items():
             listed = (member.person for member in result.meeting.members if member.include)
             rosters[name] = {*filter(result.meeting.is_named, result.people), *listed}
-        self._teams = {name: result.meeting.team for name, result in variables.results.items()}
-        self.units = independent_units((self._teams[name], rosters[name]) for name in rosters)
+        self.teams = {name: result.meeting.team for name, result in variables.results.items()}
+        self.units = independent_units((self.teams[name], rosters[name]) for name in rosters)
         shared = set(map(name_key, self.units.shared))
         self._recurring = {name: shared & set(map(name_key, rosters[name])) for name in rosters}
+        # The very same people are one team, also where meetings.csv does not say so.
+        first: dict[frozenset[str], str] = {}
+        for name, people in self._recurring.items():
+            if self.teams[name] == name and 1 < len(people) == len(rosters[name]):
+                self.teams[name] = first.setdefault(frozenset(people), name)
 
     def effects(self, to: str, measures: Sequence[Measure]) -> Iterator[Effect]:
         outcome = self.variables.variable(to)
         conditions = self.variables.described.conditions(to)
         rows = outcome.rename("value").reset_index()
-        rows = rows[rows["meeting"].isin(list(self._teams))]
+        rows = rows[rows["meeting"].isin(list(self.teams))]
         for level in ("between", "within"):
             for personal in (False, True):
                 timed, own = rows["start"] != WHOLE, rows["person"] != ""
@@ -272,7 +279,7 @@ class _Analysis:
     def _dependence(self, to: str, rows: pd.DataFrame) -> Dependence:
         """Find what the rows share: teams, meetings, and people who are in several teams."""
         meetings, names = pd.factorize(rows["meeting"])
-        teams = pd.factorize(rows["meeting"].map(self._teams))[0]
+        teams = pd.factorize(rows["meeting"].map(self.teams))[0]
         raters = self._recurring_raters(to)
         rosters = [self._recurring[name] | raters.get(name, set()) for name in names]
         people = {key: i for i, key in enumerate(sorted(set().union(*rosters)))}
@@ -297,7 +304,7 @@ class _Analysis:
         rated = self.variables.ratings(item).drop_duplicates(["meeting", "rater"])
         rated = rated[self.variables.members(rated["meeting"], rated["rater"]).isna()]
         raters = rated.groupby("meeting")["rater"].agg(list).to_dict()
-        shared = independent_units((self._teams[str(m)], raters[m]) for m in raters).shared
+        shared = independent_units((self.teams[str(m)], raters[m]) for m in raters).shared
         keys = set(map(name_key, shared if len(shared) > _MOST_OBSERVERS else ()))
         return {str(name): keys & set(map(name_key, raters[name])) for name in raters}
 

@@ -171,7 +171,7 @@ def regress(
     else:  # the delta method of Yuan and Chan (2011), as a share of the slope's variance
         unexplained = max(float(fit.residuals @ fit.residuals), _ROUNDING**2)
         curvature = error**2 * (x @ x) * ((1 - r * r) / unexplained - 2)
-    t = float(stdtrit(df, (1 + CONFIDENCE) / 2))
+    t = _critical(df)
     low, high = _interval(effect, error, curvature, t)
     p = float(2 * stdtr(df, -abs(effect) / error))
     smallest = _smallest_effect(effect, error, curvature, t + float(stdtrit(df, POWER)))
@@ -213,22 +213,23 @@ def _variance(fit: _Fit, dependence: Dependence, between: bool) -> tuple[float, 
     """Estimate the slope's variance and its degrees of freedom, and name the method."""
     teams = dependence.teams
     by_team = indicators(teams, _bias_reduced(fit, teams))
-    scores = by_team.T @ fit.residuals
+    rows, alone = (sparse.eye_array(size, format="csr") for size in by_team.shape)
+    plain = _sandwich(fit, by_team, alone, rows)
     people = indicators(teams).T @ dependence.present
-    linked = sparse.eye_array(len(scores), format="csr")
-    working = sparse.eye_array(len(teams), format="csr")
-    shared = (people > 0).sum(axis=0).max(initial=0) > 1
-    if shared:
-        linked = (linked + people @ people.T > 0).astype(float)
-        working = sparse.hstack([working, dependence.present], format="csr")
-    mean, df = _sandwich_moments(linked, by_team, working, fit.basis)
-    if shared and between and df < _MIN_DYADIC_DF and len(teams) <= _MAX_COMPONENT_ROWS:
+    if (people > 0).sum(axis=0).max(initial=0) < 2:
+        return *plain, "teams"
+    linked = (alone + people @ people.T > 0).astype(float)
+    working = sparse.hstack([rows, dependence.present], format="csr")
+    variance, df = _sandwich(fit, by_team, linked, working)
+    if between and df < _MIN_DYADIC_DF and len(teams) <= _MAX_COMPONENT_ROWS:
         return *_with_components(fit, by_team, dependence), "components"
-    if not df:
-        return nan, 0, "dyadic"
-    # Residuals are smaller than errors, by a ratio that is known under the working covariance.
-    variance = scores @ linked @ scores * np.sum((fit.weights @ working) ** 2) / mean
-    return max(variance, scores @ scores), df, "dyadic" if shared else "teams"
+    # Shared people never narrow the interval, although by chance their covariance may be negative.
+    least = plain[0] * (_critical(plain[1]) / _critical(df)) ** 2
+    return max(variance, least), df, "dyadic"
+
+
+def _critical(df: float) -> float:
+    return float(stdtrit(df, (1 + CONFIDENCE) / 2))
 
 
 def _bias_reduced(fit: _Fit, teams: IntArray) -> FloatArray:
@@ -243,17 +244,16 @@ def _bias_reduced(fit: _Fit, teams: IntArray) -> FloatArray:
     return weights
 
 
-def _sandwich_moments(
-    linked: sparse.csr_array,
-    by_team: sparse.csr_array,
-    working: sparse.csr_array,
-    basis: FloatArray,
+def _sandwich(
+    fit: _Fit, by_team: sparse.csr_array, linked: sparse.csr_array, working: sparse.csr_array
 ) -> tuple[float, float]:
-    """Find the sandwich's mean and degrees of freedom, if errors are `working` times white noise.
+    """Sum the products of the scores of `linked` teams, and give the degrees of freedom.
 
-    The teams' scores then have the covariance `plain + left @ right.T`, a sparse and a low-rank
-    part, so that no matrix of all pairs of teams is needed.
+    Residuals are smaller than errors. That bias and the degrees of freedom are worked out for
+    errors that are `working` times white noise. The scores' covariance is then a sparse matrix plus
+    one of low rank, so that no matrix of all pairs of teams is needed.
     """
+    basis, scores = fit.basis, by_team.T @ fit.residuals
     loadings, fitted, projected = by_team.T @ working, by_team.T @ basis, working.T @ basis
     crossed = loadings @ projected
     plain = linked @ (loadings @ loadings.T)
@@ -262,7 +262,10 @@ def _sandwich_moments(
     small = right.T @ left
     mean = float(plain.trace() + small.trace())
     square = (plain * plain.T).sum() + 2 * np.sum(right * (plain @ left)) + np.sum(small * small.T)
-    return mean, mean**2 / square if mean > _ROUNDING * plain.trace() else 0.0
+    if mean <= _ROUNDING * plain.trace():  # every team is linked to every other
+        return nan, 0.0
+    unbiased = np.sum((fit.weights @ working) ** 2) / mean
+    return float(scores @ linked @ scores * unbiased), mean**2 / square
 
 
 def _with_components(

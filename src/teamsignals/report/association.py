@@ -137,13 +137,11 @@ def _summary(section: _Section) -> Finding:
         claim = f"{share} {'goes' if count == 1 else 'go'} with {to}"
     else:
         claim = f"{share} may go with {to}" if possible else f"No measure clearly goes with {to}"
-    sentences = list(map(_sentence, clear[:_MOST_NAMED]))
-    if possible:
-        sentences += map(_sentence, possible[: max(_MOST_NAMED - len(clear), 0)])
-        sentences.append(
-            f"Among so many tests, chance alone could give the {counted(len(possible), 'effect')} "
-            f"of {_titles(possible)}."
-        )
+    sentences = list(map(_sentence, (clear or possible)[:_MOST_NAMED]))
+    if clear and possible:
+        sentences.append(f"Possible, but with a q over {_LEVEL}: {_titles(possible)}.")
+    elif possible:
+        sentences.append("Given the number of tests, that could still be chance.")
     faded = [
         raw for raw, after, _ in section.pairs if _is_clear(raw) and after.estimate.p >= _LEVEL
     ]

@@ -100,7 +100,7 @@ def draw_effects(effects: pd.DataFrame, axes: Axes | None, width: float = PAGE_W
     axes.set_yticks(range(len(labels)), labels)
     axes.tick_params(axis="y", length=0)
     subject = str(effects["to"].iloc[0])
-    what = f"Slope on {plain(subject)}" if not contrasts.iloc[0] else "Difference"
+    what = f"Association with {plain(subject)}" if not contrasts.iloc[0] else "Difference"
     if contrasts.iloc[0] and contrasts.nunique() == 1:
         what += f", {plain(contrasts.iloc[0])}"
     axes.set(ylim=(len(labels) - 0.5, -0.5), xlabel=fill(f"{what} (SDs), 95% CI", letters + 6))

@@ -61,7 +61,7 @@ def whole_ratings(ratings: pd.DataFrame) -> pd.DataFrame:
     """Find each rater's value of each meeting: that of the whole, or else their mean over time."""
     seconds = ratings["end"] - ratings["start"]
     has_whole = seconds.isna().groupby([ratings[key] for key in _RATER_KEYS]).transform("any")
-    weight = seconds.mask(has_whole, 0).fillna(1)
+    weight = seconds.mask(has_whole, 0).mask(seconds.isna(), 1)
     weighted = ratings.assign(value=ratings["value"] * weight, weight=weight)
     sums = weighted.groupby(_RATER_KEYS, sort=False)[["value", "weight"]].sum()
     return (sums["value"] / sums["weight"]).reset_index(name="value")

@@ -19,7 +19,8 @@ from teamsignals.core.terms import Term
 #   events   `Intervals`: share and rate, and synchrony of the time spent in them
 #   samples  `Samples` of any width: likelihoods under each other's Gaussian mixtures
 #   turns    `Intervals` of speech: turn-taking
-Form: TypeAlias = Literal["series", "axes", "events", "samples", "turns"]
+#   words    `Intervals` of a transcript's words: amount, entrainment and style
+Form: TypeAlias = Literal["series", "axes", "events", "samples", "turns", "words"]
 
 _MOVED = "moved"
 _LAST = 1000  # `order` of a signal that states none: after all built-in ones
@@ -336,6 +337,20 @@ TURNS = SignalType(
     needs="from a microphone for each person, or a file of turns",
 )
 
+WORDS = SignalType(
+    name="words",
+    title="Words",
+    meaning="What is said.",
+    unit="words",
+    modality="words",
+    source_kinds=("turns", "audio"),
+    form="words",
+    order=120,
+    in_trends="no",
+    in_overview=False,
+    needs="from a transcript, with use = true under [words]",
+)
+
 _ALL = (
     MOTION,
     ACCELERATION,
@@ -348,6 +363,7 @@ _ALL = (
     PROSODY,
     TRAJECTORIES,
     TURNS,
+    WORDS,
 )
 # For where only a name is known, as in a trained model. A new signal need not be listed here.
 BUILT_IN: SignalTypes = {signal_type.name: signal_type for signal_type in _ALL}

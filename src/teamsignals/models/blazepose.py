@@ -49,6 +49,7 @@ class Landmarks(NamedTuple):
     presence: float
     joints: FloatArray  # (JOINTS, POSE_VALUES)
     body: FloatArray  # (2, 2): the hips, and a point on the circle round the whole body
+    legs: float  # the visibility of the more visible knee
 
 
 def detect_faces(picture: NDArray[np.uint8], min_score: float) -> FloatArray:
@@ -83,7 +84,8 @@ def estimate_pose(picture: NDArray[np.uint8]) -> Landmarks:
     joints[:, :2] = _refine(points[:JOINTS, :2] / LANDMARK_PIXELS, heatmaps)
     joints[:, 2:5] = world.reshape(-1, 3)[:JOINTS]
     joints[:, 5] = _sigmoid(points[:JOINTS, 3])
-    return Landmarks(presence.item(), joints, points[33:35, :2] / LANDMARK_PIXELS)
+    legs = float(_sigmoid(points[25:27, 3]).max())
+    return Landmarks(presence.item(), joints, points[33:35, :2] / LANDMARK_PIXELS, legs)
 
 
 def face_mesh(picture: NDArray[np.uint8]) -> FloatArray | None:

@@ -87,6 +87,7 @@ class Pose(NamedTuple):
     joints: FloatArray  # (joint, value), with x and y in pixels
     square: Square  # the ROI that the model was shown
     next_square: Square  # the ROI that fits this skeleton
+    legs: float = 0.0  # the visibility of the more visible knee
 
     @property
     def head(self) -> Head:
@@ -122,7 +123,8 @@ def estimate_pose(
     for left, top, width, height in hidden:
         unseen |= np.min([x - left, y - top, left + width - x, top + height - y], axis=0) > slack
     output.joints[unseen, VISIBILITY] = 0
-    return Pose(output.presence, output.joints, square, _body_roi(square.to_pixels(output.body)))
+    next_square = _body_roi(square.to_pixels(output.body))
+    return Pose(output.presence, output.joints, square, next_square, output.legs)
 
 
 def estimate_pose_twice(frame: "Frame", square: Square, hidden: Sequence[Box] = ()) -> Pose | None:

@@ -14,7 +14,7 @@ from teamsignals.core.samples import Series
 from teamsignals.core.study import Box
 from teamsignals.realtime.page import HISTORY, Board, page
 from teamsignals.realtime.review import Point, Review
-from teamsignals.realtime.server import serving
+from teamsignals.server import serving_page
 
 MARKUP = "<img src=x onerror=alert(1)>"
 
@@ -41,7 +41,7 @@ def test_the_page_follows_the_meeting_and_says_when_it_is_over(browser):
         tab.on("console", lambda message: faults.append(message.text))
         tab.on("pageerror", lambda error: faults.append(error.message))
         tab.on("request", lambda request: asked.add(request.url))
-        with serving(lambda: page(board)) as address:
+        with serving_page(lambda: page(board)) as address:
             tab.goto(address)
             expect(tab.locator("#movement")).to_contain_text("Looking for people")
             board.seats = {"P1": Box(0, 1, 7, 7), "P2": Box(8, 1, 7, 7)}

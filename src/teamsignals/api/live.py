@@ -1,9 +1,8 @@
 """`live`: from a camera, a stream or a file in real time, to a page and then the usual results."""
 
-import signal
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
@@ -11,7 +10,7 @@ from itertools import chain, count
 from os import fspath
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
-from threading import Event, current_thread, main_thread
+from threading import Event
 from time import perf_counter
 
 from teamsignals.api.analysis import ALWAYS_WRITTEN, with_speakers, write_analysis
@@ -38,10 +37,10 @@ from teamsignals.realtime.evidence import session_evidence
 from teamsignals.realtime.page import page
 from teamsignals.realtime.review import fault_text
 from teamsignals.realtime.scores import Scorer, load_scorer
-from teamsignals.realtime.server import serving
 from teamsignals.realtime.session import Session
 from teamsignals.realtime.source import LiveSource, open_source
 from teamsignals.sensing.job import Job
+from teamsignals.server import serving_page, stop_on_signals
 
 _TIME_FORMAT = "%Y-%m-%d %H.%M.%S"  # in names of folders, so with no colon
 _PREDICTION_FILES = ("predictions.csv", "predictions.html")
@@ -128,8 +127,8 @@ def live(
             weights.fetch()  # any download comes before the clock starts
         spool = stack.enter_context(spooling(job.cache.folder))
         session = Session(opened, meeting, job, scorer, spool)
-        stop = stack.enter_context(_stop_on_signals(stop or Event()))
-        ready(stack.enter_context(serving(lambda: page(session.board), port)))
+        stop = stack.enter_context(stop_on_signals(stop or Event()))
+        ready(stack.enter_context(serving_page(lambda: page(session.board), port)))
         session.run(stop, tell)
         tell("Writing the tables and the report.")
         result, evidence, extra_files = _measure_whole_meeting(session, job, scorer)
@@ -181,18 +180,6 @@ def _unused_folder(folder: Path, began: datetime) -> Path:
         for candidate in chain([folder], subfolders)
         if not any((candidate / result).exists() for result in _RESULT_NAMES)
     )
-
-
-@contextmanager
-def _stop_on_signals(stop: Event) -> Iterator[Event]:
-    """Let Ctrl-C, a closed terminal or a shutdown set `stop`, and not interrupt the writing."""
-    numbers = [signal.SIGINT, signal.SIGTERM]
-    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup
-        numbers.append(signal.SIGHUP)
-    with ExitStack() as handlers:
-        for number in numbers if current_thread() is main_thread() else ():
-            handlers.callback(signal.signal, number, signal.signal(number, lambda *_: stop.set()))
-        yield stop
 
 
 def _measure_whole_meeting(

@@ -147,6 +147,9 @@ def test_boxes_move_by_mouse_and_keyboard_in_every_chapter(planted, visit):
     assert (rows["Di", "2"].clock.offset, rows["Ada", "1"].extra["lens"]) == (30, "wide")
     assert (rows["Cy", "1"].start, rows["Cy", "1"].end) == (12, 25.5)
 
+    page.get_by_role("button", name="Undo all changes").click()  # and it is not confirmed
+    assert page.get_by_label("Name of seat 4").input_value() == "Di"
+    page.once("dialog", lambda question: question.accept())
     page.get_by_role("button", name="Undo all changes").click()
     assert len(save(page, planted)) == 9
     page.get_by_label("Box of seat 1").press("Delete")

@@ -58,6 +58,7 @@ def stray_names(meeting: Meeting, parts: Iterable[Evidence]) -> Iterator[str]:
     for row in rows:
         if row.person:
             by_source[row.signal or row.kind].add(row.person)
+    detected = {row.person for row in rows if row.known_as and (row.box or row.voice)}
     listed = {member.person for member in meeting.members}
     members = {member.person for member in meeting.members if member.include}
     for source, people in by_source.items():
@@ -66,7 +67,14 @@ def stray_names(meeting: Meeting, parts: Iterable[Evidence]) -> Iterator[str]:
         if not (elsewhere or members - people):
             continue
         others = listed | elsewhere
+        unmatched = (members | elsewhere) - people
+        # Someone on camera may keep silent, and is no typo while everyone else has a seat too.
+        if source == "video" and not unmatched:
+            continue
         for person in sorted(people - others, key=natural_order):
+            # The name of a seat or a voice that a run found was given to someone who was there.
+            if person in detected and not did_you_mean(person, unmatched):
+                continue
             yield (
                 f"{meeting.name}: {person} is named in the {source} only; the other files "
                 f"name {listing(sorted(others, key=natural_order))}.{did_you_mean(person, others)} "

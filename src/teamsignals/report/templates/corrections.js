@@ -9,8 +9,13 @@ const atOnce = (a, b) => Math.max(a.from ?? -Infinity, b.from ?? -Infinity) < Ma
 class Corrections {
   constructor(meeting) {
     this.meeting = meeting;
-    this.key = `teamsignals ${recordings.key} ${meeting.name}`;
+    this.key = Corrections.keyOf(meeting.name, meeting.version);
     this.recall();
+  }
+  // Corrections belong to one version of the rows: by default, that of the whole table.
+  static keyOf(name, version = recordings.key) { return `teamsignals ${version} ${name}`; }
+  static stored(name, version) {
+    try { return localStorage.getItem(Corrections.keyOf(name, version)); } catch { return null; }
   }
 
   // The browser keeps corrections, so they outlast a visit to another page, and tabs agree.
@@ -20,10 +25,11 @@ class Corrections {
     Object.assign(this, JSON.parse(kept ?? JSON.stringify(this.meeting.state)));
   }
   keep() {
-    try {
-      if (this.changed) localStorage.setItem(this.key, this.text);
-      else localStorage.removeItem(this.key);
-    } catch { /* With storage turned off, they last while the page is open. */ }
+    if (!this.changed) return this.release();
+    try { localStorage.setItem(this.key, this.text); } catch { /* They last while the page is open. */ }
+  }
+  release() {
+    try { localStorage.removeItem(this.key); } catch { /* Storage is turned off. */ }
   }
   discard() {
     Object.assign(this, structuredClone(this.meeting.state));
@@ -35,6 +41,23 @@ class Corrections {
   get kept() { return this.stays.filter((stay) => !stay.removed); }
   staysOf(seat) { return this.stays.filter((stay) => stay.seat === seat); }
   isTaken(seat) { return this.kept.some((stay) => stay.seat === seat); }
+
+  // Whether a name was made up, by the analysis or by this editor.
+  isLabel(name) {
+    const parted = this.voices.filter((voice) => voice.alone !== voice.was).map((voice) => voice.alone);
+    return [...this.meeting.labels, ...this.seats.map((seat) => seat.label), ...parted].includes(name ?? "");
+  }
+  get names() {
+    const seated = this.seats.filter((_, place) => this.isTaken(place)).map((seat) => seat.name);
+    const heard = this.voices.filter((voice) => !voice.removed).map((voice) => this.voiceName(voice));
+    return [...seated, ...heard].filter((name) => !this.isLabel(name)).map(tidyName);
+  }
+  // What the person who was called `was` is called now.
+  nameOf(was) {
+    const voice = this.voices.find((voice) => voice.was === was);
+    return this.seats.find((seat) => seat.was === was)?.name ?? (voice ? this.voiceName(voice) : was);
+  }
+  samplesOf(person) { return this.meeting.samples.find((sample) => sample.person === person)?.spans ?? []; }
 
   // A stay, and the same one in its camera's other chapters, which change with it.
   twins(stay) {
@@ -78,6 +101,9 @@ class Corrections {
     return this.seats.findIndex((seat, place) => this.isTaken(place) && nameKey(seat.name) === name);
   }
 
+  // The seat on whose card a voice is shown, or -1. A voice keeps its card while it is named.
+  cardOf(voice) { return voice.seat === null && voice.name !== null ? -1 : this.seatOf(voice); }
+
   // The meeting's rows that change, by their place in the table: none, one or more for each.
   rows(table) {
     const { cameras, named, heard } = this.meeting;
@@ -86,7 +112,7 @@ class Corrections {
     const bare = ({ meeting, kind, path, select, offset, drift }) => ({ meeting, kind, path, select, offset, drift });
     for (const [row, was] of Object.entries(named)) rows.set(+row, [{ ...table[row], ...person(this.carried(was)) }]);
     for (const voice of this.voices) {
-      for (const row of voice.rows) rows.set(row, [{ ...table[row], ...person(this.voiceName(voice)) }]);
+      for (const row of voice.rows) rows.set(row, voice.removed ? [] : [{ ...table[row], ...person(this.voiceName(voice)) }]);
     }
     // A row with no box would have the picture searched again, and a removed seat found.
     for (const stay of this.stays) for (const row of cameras[stay.camera].rows) rows.set(row, []);
@@ -122,8 +148,8 @@ class Corrections {
         found.push(`Seat ${stay.seat + 1} has two boxes in one picture at the same time.`);
       }
     }
-    for (const voice of this.voices) if (!tidyName(this.voiceName(voice))) found.push(`${voice.label} needs a name.`);
-    if (![...this.rows(table).values()].flat().length) found.push("Nothing would be left of the meeting; keep a seat.");
+    for (const voice of this.voices) if (!voice.removed && !tidyName(this.voiceName(voice))) found.push(`${voice.label} needs a name.`);
+    if (![...this.rows(table).values()].flat().length) found.push("Nothing would be left of the meeting; keep a seat or a voice.");
     return [...new Set(found)];
   }
 }

@@ -13,7 +13,7 @@ import typer
 from typer import Argument, Option
 
 import teamsignals
-from teamsignals.cli.learning import cohesion, performance
+from teamsignals.cli.learning import cohesion, performance, relate
 from teamsignals.cli.options import (
     Cluster,
     Each,
@@ -21,6 +21,7 @@ from teamsignals.cli.options import (
     Inputs,
     Jobs,
     Out,
+    Port,
     Roles,
     Speakers,
     StudyFolder,
@@ -66,6 +67,31 @@ def _about(
     """Measures of nonverbal coordination from recordings of team meetings."""
 
 
+@app.command("app")
+def open_app(
+    folder: Annotated[
+        Path | None,
+        Argument(
+            help="A study, a folder of recordings, or a new folder.",
+            show_default="teamsignals in your documents",
+        ),
+    ] = None,
+    port: Port = 0,
+    no_browser: Annotated[bool, Option("--no-browser", help="Only print the address.")] = False,
+    shortcut: Annotated[
+        bool, Option("--shortcut", help="Only put a launcher on the desktop.")
+    ] = False,
+) -> None:
+    """Add recordings, name the people and follow each team, in your browser."""
+    from teamsignals.app import launch
+
+    if shortcut:
+        say(launch.make_shortcut(folder))
+        return
+    hint = "The app is at this address. Press Quit there, or Ctrl-C here, to stop it."
+    launch.open_app(folder, port=port, browser=not no_browser, ready=partial(_show_address, hint))
+
+
 @app.command()
 def analyze(
     inputs: Inputs,
@@ -94,6 +120,9 @@ def analyze(
             progress=progress,
         )
     finish(results)
+
+
+app.command()(relate)
 
 
 @app.command()
@@ -135,9 +164,7 @@ def live(
     speakers: Speakers = None,
     task_type: TaskType = "",
     roles: Roles = "",
-    port: Annotated[
-        int, Option(min=0, max=65535, help="The page's port.", show_default="any", metavar="N")
-    ] = 0,
+    port: Port = 0,
 ) -> None:
     """Show a meeting's figures as it happens. Ctrl-C writes the tables and the report."""
     results = teamsignals.live(
@@ -149,7 +176,9 @@ def live(
         task_type=task_type,
         roles=split_roles(roles),
         port=port,
-        ready=_show_address,
+        ready=partial(
+            _show_address, "Open this address in a browser. Press Ctrl-C when the meeting is over."
+        ),
         tell=_show_message,
     )
     finish(results)
@@ -260,8 +289,8 @@ def forget(
     say("Your recordings and your own tables are untouched; remove the meetings there yourself.")
 
 
-def _show_address(address: str) -> None:
-    warn("Open this address in a browser. Press Ctrl-C when the meeting is over.")
+def _show_address(hint: str, address: str) -> None:
+    warn(hint)
     say(address)
 
 

@@ -26,6 +26,9 @@ Jobs = Annotated[int | None, Option(min=1, help="Cores to use.", show_default="a
 Cluster = Annotated[
     str | None, Option(help="Do the work on this Dask scheduler's workers.", metavar="ADDRESS")
 ]
+Port = Annotated[
+    int, Option(min=0, max=65535, help="The page's port.", show_default="any", metavar="N")
+]
 Speakers = Annotated[
     int | None,
     Option(min=1, metavar="N", help="People at a shared microphone.", show_default="found"),

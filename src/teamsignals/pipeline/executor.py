@@ -34,6 +34,12 @@ _COST_PER_ROW = 0.1  # CPU s for a row of recordings.csv
 _RETRIES = 2  # of a meeting whose file changes while it is read; after those it fails
 
 
+class NoResultsError(InputError):
+    """No meeting of a study could be analyzed. `failures` says why, by the meeting's name."""
+
+    failures: dict[str, str]
+
+
 @dataclass(frozen=True)
 class Analysis:
     """A study's analyzed meetings. Dicts, but for `files`, are by the meeting's name."""
@@ -126,7 +132,9 @@ def analyze_meetings(
     results = [outcome for outcome in final.values() if isinstance(outcome, MeetingResult)]
     failures = {name: str(why) for name, why in final.items() if not isinstance(why, MeetingResult)}
     if not results:
-        raise InputError(*dict.fromkeys(failures.values()))
+        error = NoResultsError(*dict.fromkeys(failures.values()))
+        error.failures = failures
+        raise error
     return Analysis(results, failures, entries, seconds, files)
 
 

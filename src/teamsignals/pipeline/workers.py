@@ -26,10 +26,14 @@ _report_queue: Any = None  # in a worker, the queue to its parent
 
 
 class Workers(NamedTuple):
-    """Where tasks run: on the `cores` of this machine, or at the address of a Dask `cluster`."""
+    """Where tasks run: on the `cores` of this machine, or at the address of a Dask `cluster`.
+
+    `in_turn` runs them one after another in this process, which spares short tasks a start-up.
+    """
 
     cores: int
     cluster: str | None = None
+    in_turn: bool = False
 
 
 def usable_cores() -> int:
@@ -69,7 +73,7 @@ def run_all(
         return
     cores = workers.cores
     processes = min(cores, len(tasks))
-    if processes < 2:
+    if processes < 2 or workers.in_turn:
         yield from ((i, work(task, cores, report)) for i, task in enumerate(tasks))
         return
     from loky.backend import get_context
@@ -107,6 +111,27 @@ def worker_pool(processes: int, queue: Any = None) -> Any:
     return ProcessPoolExecutor(
         processes, initializer=_start_worker, initargs=(queue, _lifeline()[0]), env=_SINGLE_THREADED
     )
+
+
+def start_worker(serve: Callable[[Any], None]) -> tuple[Any, Any]:
+    """Start one such process, which runs `serve` on a pipe. Return it and the pipe's other end."""
+    from loky.backend import get_context
+
+    # Once it is stopped, loky frees its workers' locks, and would warn of that in the terminal.
+    os.environ.setdefault("PYTHONWARNINGS", "ignore:resource_tracker")
+    context = get_context("loky")
+    ours, theirs = context.Pipe()
+    arguments = serve, theirs, _lifeline()[0]
+    process = context.Process(target=_serve_pipe, args=arguments, env=_SINGLE_THREADED)
+    process.start()
+    theirs.close()
+    return process, ours
+
+
+def _serve_pipe(serve: Callable[[Any], None], pipe: Any, lifeline: Any) -> None:
+    _start_worker(None, lifeline)
+    with suppress(EOFError, ConnectionError):  # the parent has ended
+        serve(pipe)
 
 
 def _relay_reports(queue: Any, report: Report) -> None:

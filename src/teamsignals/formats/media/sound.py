@@ -1,6 +1,6 @@
 """Decode a recording's sound to blocks at 16 kHz, each sample placed by its timestamp."""
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from itertools import zip_longest
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
@@ -20,6 +20,7 @@ RATE = 16_000  # Hz, which the speech models take
 # Containers round timestamps, so sound runs on unbroken until they disagree with it by this much.
 _JITTER = 0.02  # s; by convention
 _RESET = 2.0  # s: a timestamp that far back was damaged or reset; by convention
+_LEAD_IN = 1.0  # s decoded before a start, for the decoder to settle; by convention
 
 # Shape (channels, samples). Full scale is ±1, and NaN is where the file holds no sound.
 Waves: TypeAlias = NDArray[np.float32]
@@ -90,8 +91,10 @@ class SoundBlocks:
                 self._block, self._block_start = _missing(self._channels, self._size), ends
 
 
-def read_sound(path: Path, *, seconds: int = 10) -> Iterator[Block]:
-    """Yield consecutive blocks of `seconds` from time zero; only the last may be shorter.
+def read_sound(
+    path: Path, *, seconds: int = 10, start: float = 0.0
+) -> Generator[Block, None, None]:
+    """Yield consecutive blocks of `seconds`, counted from `start`; only the last may be shorter.
 
     The channels are those of all audio streams, in order. A damaged stretch is NaN, a file that
     was cut off ends where it can no longer be read, and one without sound gives no blocks.
@@ -100,7 +103,7 @@ def read_sound(path: Path, *, seconds: int = 10) -> Iterator[Block]:
         streams = [(s.index, s.channels) for s in sound_streams(container)]
     size = seconds * RATE
     # A reader to each stream keeps memory flat however the streams are interleaved.
-    readers = [_stream_waves(path, index, size) for index, _ in streams]
+    readers = [_stream_waves(path, index, size, start) for index, _ in streams]
     for number, parts in enumerate(zip_longest(*readers)):
         length = max(part.shape[1] for part in parts if part is not None)
         rows = [
@@ -114,18 +117,21 @@ def _missing(channels: int, length: int) -> Waves:
     return np.full((channels, length), np.nan, np.float32)
 
 
-def _stream_waves(path: Path, index: int, size: int) -> Iterator[Waves]:
+def _stream_waves(path: Path, index: int, size: int, start: float) -> Iterator[Waves]:
     timeline = probe(path).timeline
     with open_media(path) as container:
         stream = container.streams[index]
         assert isinstance(stream, AudioStream)
+        packets = packets_of(container, stream, timeline, start - _LEAD_IN)
         timed = (
             (None if frame.pts is None else seconds(frame.pts, stream) - timeline.zero, frame)
-            for frame in decode_packets(stream, packets_of(container, stream, timeline))
+            for frame in decode_packets(stream, packets)
         )
         blocks = SoundBlocks(stream, size)
         for time, frame in mask_stray_times(timed, timeline.duration):
-            for block in blocks.feed(frame, time):
+            if start and time is not None and time < start - _LEAD_IN:
+                continue
+            for block in blocks.feed(frame, None if time is None else time - start):
                 if block.first > MAX_SECONDS * RATE:  # a header may hide that there is more
                     return
                 yield block.waves

@@ -13,7 +13,7 @@ from teamsignals.core.signal_types import type_of
 from teamsignals.core.study import Meeting
 from teamsignals.measure.tables.meeting import tabulate
 
-TALK_MEASURES = ("evenness", "speaker_changes", "short_utterances", "overlap", "silence")
+TALK_MEASURES = ("interruptions", "speaker_changes", "short_utterances", "overlap", "silence")
 SETTINGS = Settings(time={"segment": 60}, chance={"surrogates": 199})
 
 
@@ -30,12 +30,14 @@ def from_segments(name, team, values, **meeting):
     """A result that holds only the team's talk measures, from rows of two-minute segments."""
     values = np.atleast_2d(values)
     starts = 120.0 * np.arange(values.shape[1])
+    values = np.column_stack([values.mean(axis=1), values])
     teams = pd.DataFrame(
         {
-            "start": np.tile(starts, len(values)),
-            "measure": np.repeat(TALK_MEASURES[: len(values)], len(starts)),
+            "start": np.tile(np.r_[0, starts], len(values)),
+            "measure": np.repeat(TALK_MEASURES[: len(values)], len(starts) + 1),
             "value": values.ravel(),
-            **{"scope": "segment", "signal": "turns", "channel": "", "statistic": "team"},
+            "scope": ["meeting", *["segment"] * len(starts)] * len(values),
+            **{"signal": "turns", "channel": "", "statistic": "team"},
             "chance": np.nan,
         }
     )

@@ -4,7 +4,15 @@ from planted_meetings import wandering
 from scipy import stats
 
 from teamsignals.measure import change
-from teamsignals.measure.change import Estimate, difference, meeting_means, team_means
+from teamsignals.measure.change import (
+    UNMEASURED,
+    Estimate,
+    difference,
+    lasting_changes,
+    meeting_means,
+    narrowed,
+    team_means,
+)
 
 
 def independent_mean(values):
@@ -53,6 +61,38 @@ def test_a_difference_is_welchs():
     )
     assert found.interval() == pytest.approx(tuple(welch.confidence_interval(0.95)))
     assert found.interval(comparisons=5) == pytest.approx(tuple(welch.confidence_interval(0.99)))
+
+
+def estimates(values, error=1.0):
+    return [Estimate(value, error, 14, 15) for value in values]
+
+
+def test_a_step_in_meetings_that_scatter_widely_is_students_t_test():
+    values = np.array([3, -2, 1, 40, 44, 38.0])
+    meetings = estimates(values, 0.01)
+    meetings.insert(3, UNMEASURED)
+    (found,) = lasting_changes([meetings, [UNMEASURED] * 7]).values()
+    student = stats.ttest_ind(values[3:], values[:3])
+    assert (found.shape, found.since, found.meeting, found.comparisons) == ("step", 2, 4, 5)
+    assert found.change.value / found.change.error == pytest.approx(student.statistic)
+    assert found.change.df == pytest.approx(student.df, abs=1)
+
+
+@pytest.mark.parametrize("scatter", [1, 10, [10, 1, 1, 1, 1]])
+def test_meetings_that_only_vary_seldom_show_a_lasting_change(scatter):
+    teams = np.random.default_rng(3).normal(size=(300, 5, 5)) * np.reshape(scatter, (-1, 1))
+    claimed = [
+        any(np.prod(each.change.interval(each.comparisons)) > 0 for each in found.values())
+        for found in (lasting_changes(list(map(estimates, team))) for team in teams)
+    ]
+    assert 0.01 <= np.mean(claimed) <= 0.08
+
+
+@pytest.mark.parametrize(("scatter", "error"), [(0.5, 0.5), (3, 1)])
+def test_errors_narrow_to_the_scatter_of_other_teams_and_never_widen(scatter, error):
+    teams = list(map(estimates, np.random.default_rng(4).normal(0, scatter, (200, 4))))
+    assert narrowed(teams)[0][0].error == pytest.approx(error, abs=0.04)
+    assert narrowed(teams[:1]) == teams[:1]
 
 
 def test_teams_pool_their_spread_and_a_lone_meeting_keeps_its_own():

@@ -2,9 +2,10 @@ from datetime import datetime
 
 import numpy as np
 import pytest
-from planted_meetings import analyzed, from_segments, movement, wandering
+from planted_meetings import analyzed, from_segments, movement, talk, wandering
 from scipy.stats import binom
 
+from teamsignals.core.intervals import Intervals, union
 from teamsignals.core.signal_types import user_series
 from teamsignals.measure.tables.study import COLUMNS, trends
 
@@ -70,10 +71,54 @@ def test_synchrony_is_followed_as_its_distance_from_chance():
 
 
 def test_no_interval_passes_what_a_measure_can_be():
-    table = trends([from_segments("a", "t", [[0.7, 1.0, 0.99], [0.0, 9.0, 0.5]])])
-    evenness, changes = table[table.estimate == "meeting"].itertuples()
-    assert (evenness.high, changes.low) == (1, 0)
-    assert changes.high > 9
+    table = trends([from_segments("a", "t", [[0.0, 9.0, 0.5], *[[0.7, 1.0, 0.99]] * 4])])
+    rows = table[table.estimate == "meeting"].set_index("measure")
+    assert (rows.high["silence"], rows.low["interruptions"]) == (1, 0)
+    assert rows.high["interruptions"] > 9
+
+
+def test_a_meetings_values_are_those_of_the_whole_meeting():
+    """Equally long talks are even, though in no segment; and each starts early."""
+    spans = {name: union([120 * i, 120.3 * (i + 1)]) for i, name in enumerate("ABCD")}
+    turns = Intervals.from_spans(spans, dict.fromkeys(spans, union([0, 481])))
+    result = analyzed(481, turns=turns)
+    rows = trends([result]).query("estimate == 'meeting'").set_index("measure")
+    whole = result.tables.teams.query("scope == 'meeting' and statistic == 'team'")
+    assert rows.value.to_dict().items() <= dict(whole[["measure", "value"]].to_numpy()).items()
+    assert rows.value["evenness"] == pytest.approx(1, abs=0.001)
+    assert rows.low["change_gap"] < rows.value["change_gap"] == pytest.approx(-0.6)
+
+
+def test_the_intervals_of_evenness_and_response_time_match_their_scatter():
+    def meeting(seed):
+        order = np.random.default_rng(seed).choice(list("ABC"), 130, p=[0.6, 0.25, 0.15])
+        return analyzed(600, str(seed), str(seed), turns=talk(order, 600, seed, (0.5, 1.5)))
+
+    rows = trends(list(map(meeting, range(30)))).query("estimate == 'meeting'")
+    for measure in "evenness", "change_gap":
+        own = rows[rows.measure == measure]
+        assert 0.8 < (own.value - own.low).mean() / (2.26 * own.value.std()) < 1.6
+
+
+@pytest.mark.parametrize(
+    ("course", "found"),
+    [
+        ([0, 0, 4, 4, 4], [["step", "1", "2", "higher"]]),
+        ([8, 6, 4, 2, 0], [["trend", "0", "4", "lower"]]),
+        ([0, 0, 0, 0, 9], []),
+        ([0, 9, 0, 0, 0], []),
+        ([0, 9, 9], []),
+    ],
+)
+def test_a_step_or_a_trend_lasts_and_one_odd_meeting_does_not(course, found):
+    values = wandering(np.random.default_rng(3), (len(course), 5, 15), 0.3)
+    values[:, 3] += np.array(course)[:, None]
+    table = trends([from_segments(str(i), "t", 0.5 + 0.02 * own) for i, own in enumerate(values)])
+    clear = table[(table.estimate != "change") & table.verdict.isin(["higher", "lower"])]
+    assert clear[["estimate", "since", "meeting", "verdict"]].values.tolist() == found
+    assert set(clear.measure) <= {"overlap"}
+    truth = 0.02 * (course[-1] - course[0])
+    assert ((clear.low < truth) & (truth < clear.high)).all()
 
 
 def test_no_results_give_an_empty_table():

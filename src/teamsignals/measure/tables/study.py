@@ -4,10 +4,11 @@ trends.csv says how teams compare and how each changes from meeting to meeting. 
 sets the teams beside pseudo-teams of people from different meetings.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from math import isfinite, nan
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -21,12 +22,16 @@ from teamsignals.core.text import natural_order
 from teamsignals.measure.change import (
     CANNOT_TELL,
     NO_CLEAR_CHANGE,
+    UNMEASURED,
     Estimate,
     by_team,
     difference,
+    lasting_changes,
     meeting_means,
+    narrowed,
     team_means,
 )
+from teamsignals.measure.moments import mean, ratio
 from teamsignals.measure.strangers import pseudo_team_table, resample_trace, with_q
 from teamsignals.measure.timeline import Timeline
 from teamsignals.measure.tracks import Track
@@ -38,10 +43,21 @@ COLUMNS = (
 EXCESS_SYNCHRONY = "lagged_correlation_less_chance"
 
 # Few, and fixed beforehand: each one more widens the interval of every change.
-_TURN_MEASURES = ("evenness", "speaker_changes", "short_utterances", "overlap", "silence")
+_TURN_MEASURES = (
+    *("evenness", "change_gap", "interruptions", "silence"),
+    *("speaker_changes", "short_utterances", "overlap"),
+)
 _SHARES = ("evenness", "overlap", "silence")
+_MIDDLE = 0.3  # share of the gaps around their median over which their density is taken; a choice
 
 _Key: TypeAlias = tuple[str, str]  # signal and measure
+
+
+class _Series(NamedTuple):
+    """A meeting's value, and one for each segment such that their mean has its sampling error."""
+
+    value: float
+    segments: FloatArray
 
 
 def trends(results: Sequence[MeetingResult]) -> pd.DataFrame:
@@ -52,32 +68,41 @@ def trends(results: Sequence[MeetingResult]) -> pd.DataFrame:
     DataFrame with `COLUMNS`
         `estimate` says what a row is:
 
-        - "meeting": the mean of the meeting's `n` segments.
+        - "meeting": the whole meeting's value, as in teams.csv, with an interval from its `n`
+          segments. Synchrony less chance is the mean of those.
         - "team": the mean of the team's `n` meetings.
         - "change": `meeting` less the one `since`, which is the one before or, for the last, the
-          first. A team's intervals of change hold simultaneously, and `verdict` reads them.
+          first.
+        - "step" or "trend", whichever is clearer: a lasting change. A step is the mean from
+          `meeting` on less that up to `since`. A trend is a straight line's rise between them.
+
+        A team's intervals of change hold simultaneously, as do those of lasting change, and
+        `verdict` reads them.
     """
     series = _followed_series(results)
     lengths = (np.diff(result.tables.segments[["start", "end"]]) for result in results)
     segment_seconds = max((float(length.max(initial=0)) for length in lengths), default=0.0)
     keys = {key for by_key in series.values() for key in by_key}
-    means: dict[_Key, dict[str, Estimate]] = {}
+    teams = {team: [r.meeting.name for r in held] for team, held in by_team(results).items()}
+    means: dict[_Key, list[list[Estimate]]] = {}  # by team and meeting
     for key in _in_order(keys, study_types(results)):
         having = {name: by_key[key] for name, by_key in series.items() if key in by_key}
-        estimates = meeting_means(list(having.values()), segment_seconds)
-        means[key] = dict(zip(having, estimates, strict=True))
+        errors = meeting_means([each.segments for each in having.values()], segment_seconds)
+        estimates = {
+            name: estimate._replace(value=each.value, n=max(estimate.n, 1))
+            for (name, each), estimate in zip(having.items(), errors, strict=True)
+        }
+        means[key] = narrowed([[estimates.get(m, UNMEASURED) for m in ms] for ms in teams.values()])
 
-    teams = {team: [r.meeting.name for r in held] for team, held in by_team(results).items()}
     rows: list[tuple[object, ...]] = []
-    for key, by_meeting in means.items():
-        measured = [[name for name in names if name in by_meeting] for names in teams.values()]
-        averages = team_means([[by_meeting[name] for name in names] for names in measured])
-        for team, names, average in zip(teams, measured, averages, strict=True):
-            rows += [("meeting", team, m, "", *key, *_cells(by_meeting[m]), "") for m in names]
-            if names:
+    for key, of_teams in means.items():
+        for team, held, average in zip(teams, of_teams, team_means(of_teams), strict=True):
+            measured = ((m, e) for m, e in zip(teams[team], held, strict=True) if e.n)
+            rows += [("meeting", team, m, "", *key, *_cells(e), "") for m, e in measured]
+            if average.n:
                 rows.append(("team", team, "", "", *key, *_cells(average), ""))
-    for team, names in teams.items():
-        rows += (("change", team, *row) for row in _changes(names, means))
+    for i, (team, names) in enumerate(teams.items()):
+        rows += _changes(team, names, {key: of_teams[i] for key, of_teams in means.items()})
     numeric = {"value": float, "low": float, "high": float, "n": int}
     table = pd.DataFrame(rows, columns=COLUMNS).astype(dict.fromkeys(COLUMNS, "str") | numeric)
     return _within_range(table)
@@ -111,7 +136,7 @@ def pseudo_teams_table(results: Sequence[MeetingResult], settings: Settings) -> 
     return with_q(table.reset_index(drop=True).round({"seconds": 1}))
 
 
-def _followed_series(results: Sequence[MeetingResult]) -> dict[str, dict[_Key, FloatArray]]:
+def _followed_series(results: Sequence[MeetingResult]) -> dict[str, dict[_Key, _Series]]:
     """Collect, by meeting, the series of the signals that trends follow."""
     every = [(result, _segment_series(result)) for result in results]
     has_primary = any(
@@ -128,25 +153,72 @@ def _followed_series(results: Sequence[MeetingResult]) -> dict[str, dict[_Key, F
     }
 
 
-def _segment_series(result: MeetingResult) -> dict[_Key, FloatArray]:
-    """Collect each measure by segment. A meeting shorter than a segment counts as one."""
-    table = result.tables.teams
-    scope = "segment" if len(result.tables.segments) else "meeting"
+def _segment_series(result: MeetingResult) -> dict[_Key, _Series]:
+    """Collect each measure that the meeting has. One shorter than a segment counts as one."""
+    table, spans = result.tables.teams, result.tables.segments[["start", "end"]].to_numpy(float)
+    scope = "segment" if len(spans) else "meeting"
+    spans = spans if len(spans) else np.array([[result.start, result.end]])
     synchrony = terms.TEAM_TEST["measure"]
-    table = table[table["measure"].isin([synchrony, *_TURN_MEASURES]) & (table["scope"] == scope)]
-    starts = np.unique(result.tables.segments["start"]) if scope == "segment" else [result.start]
-    series: dict[_Key, FloatArray] = {}
-    columns = ["signal", "channel", "measure", "statistic", "value", "chance"]
+    table = table[table["measure"].isin([synchrony, *_TURN_MEASURES])]
+    whole: dict[_Key, float] = {}
+    values: dict[_Key, FloatArray] = defaultdict(lambda: np.full(len(spans), nan))
+    columns = ["scope", "signal", "channel", "measure", "statistic", "value", "chance"]
     cells = zip(*(table[column].tolist() for column in columns), strict=True)
-    for place, row in zip(np.searchsorted(starts, table["start"]), cells, strict=True):
-        signal, channel, measure, statistic, value, chance = row
+    for place, row in zip(np.searchsorted(spans[:, 0], table["start"]), cells, strict=True):
+        of, signal, channel, measure, statistic, value, chance = row
         if measure == synchrony:
-            if statistic != terms.TEAM_TEST["statistic"]:
-                continue
             measure, value = EXCESS_SYNCHRONY, value - chance
-        if isfinite(value) and channel in ("", terms.SUMMARY_CHANNEL):
-            series.setdefault((signal, measure), np.full(len(starts), nan))[place] = value
+        wanted = statistic in (terms.TEAM_TEST["statistic"], terms.WHOLE_TEAM)
+        if wanted and isfinite(value) and channel in ("", terms.SUMMARY_CHANNEL):
+            if of == scope:
+                values[signal, measure][place] = value
+            if of == "meeting" and measure in _TURN_MEASURES:
+                whole[signal, measure] = value
+    # Chance depends on the length, so only segments' synchrony can be compared between meetings.
+    series = {k: _Series(float(mean(v)), v) for k, v in values.items() if k[1] == EXCESS_SYNCHRONY}
+    for key, value in whole.items():
+        segments = values[key]
+        if key[1] in _INFLUENCES and len(spans) > 1:
+            segments = _INFLUENCES[key[1]](result, spans)
+        series[key] = _Series(value, segments)
     return series
+
+
+def _evenness_influence(result: MeetingResult, spans: FloatArray) -> FloatArray:
+    """Linearise the whole meeting's evenness in each segment's speaking times (delta method).
+
+    A segment's own evenness will not do: it is 0 throughout if all give equally long talks.
+    """
+    table = result.tables.people
+    table = table[(table["measure"] == "speaking_time") & table["value"].notna()]
+    whole = table["scope"] == "meeting"
+    people = pd.Index(table["person"][whole])
+    table = table[~whole & table["person"].isin(people)]
+    seconds = np.full((len(spans), len(people)), nan)
+    place = np.searchsorted(spans[:, 0], table["start"]), people.get_indexer(table["person"])
+    seconds[place] = table["value"] * (table["end"] - table["start"])
+    known, seconds = ~np.isnan(seconds).all(axis=1), np.nan_to_num(seconds)
+    shares = ratio(seconds.sum(axis=0), seconds.sum())
+    surprise = -np.log(np.where(shares > 0, shares, 1.0)) / np.log(len(people))
+    influence = ratio(seconds @ (surprise - shares @ surprise) * known.sum(), seconds.sum())
+    return np.where(known, influence.round(12), nan)
+
+
+def _gap_influence(result: MeetingResult, spans: FloatArray) -> FloatArray:
+    """Linearise the median gap in each segment's counts above and below it (Woodruff's method).
+
+    A segment's own median will not do, as some rest on a single gap.
+    """
+    time, gap = result.tables.transitions[["time", "gap"]].dropna().to_numpy().T
+    low, median, high = np.quantile(gap, [0.5 - _MIDDLE / 2, 0.5, 0.5 + _MIDDLE / 2])
+    place = np.searchsorted(spans[:, 0], time, side="right") - 1
+    known = np.bincount(place, minlength=len(spans)) > 0
+    excess = np.bincount(place, np.sign(gap - median) / 2, len(spans)) * known.sum() / len(gap)
+    return np.where(known, (excess * (high - low) / _MIDDLE).round(12), nan)
+
+
+# The measures that are no average over time, so that segments' values do not give their error.
+_INFLUENCES = {"evenness": _evenness_influence, "change_gap": _gap_influence}
 
 
 def _in_order(keys: set[_Key], types: SignalTypes) -> list[_Key]:
@@ -162,28 +234,33 @@ def _cells(estimate: Estimate, comparisons: int = 1) -> tuple[float, float, floa
 
 
 def _changes(
-    meetings: Sequence[str], means: Mapping[_Key, Mapping[str, Estimate]]
+    team: str, meetings: Sequence[str], means: Mapping[_Key, Sequence[Estimate]]
 ) -> Iterator[tuple[object, ...]]:
-    """Yield the rows that compare one team's `meetings`, corrected for their number."""
-    steps = []
-    for key, by_meeting in means.items():
-        names = [name for name in meetings if name in by_meeting]
-        # A steady drift is too small to show in any one step, so the ends are compared too.
-        ends = [(names[0], names[-1])] if len(names) > 2 else []
-        steps += [
-            (b, a, key, difference(by_meeting[a], by_meeting[b]))
-            for a, b in [*pairwise(names), *ends]
-        ]
-    comparisons = max(1, sum(isfinite(change.error) for *_, change in steps))
-    for meeting, since, key, change in steps:
-        value, low, high, n = _cells(change, comparisons)
+    """Yield the rows that compare a team's `meetings`, corrected for their number."""
+
+    def row(
+        kind: str, key: _Key, a: int, b: int, change: Estimate, tried: int
+    ) -> tuple[object, ...]:
+        value, low, high, n = _cells(change, tried)
         verdict = "higher" if low > 0 else "lower" if high < 0 else NO_CLEAR_CHANGE
-        yield meeting, since, *key, value, low, high, n, verdict if isfinite(low) else CANNOT_TELL
+        verdict = verdict if isfinite(low) else CANNOT_TELL
+        return kind, team, meetings[b], meetings[a], *key, value, low, high, n, verdict
+
+    steps = []
+    for key, held in means.items():
+        places = [i for i, meeting in enumerate(held) if meeting.n]
+        # A steady drift is too small to show in any one step, so the ends are compared too.
+        ends = [(places[0], places[-1])] if len(places) > 2 else []
+        steps += [(key, a, b, difference(held[a], held[b])) for a, b in [*pairwise(places), *ends]]
+    comparisons = max(1, sum(isfinite(change.error) for *_, change in steps))
+    yield from (row("change", *step, comparisons) for step in steps)
+    for i, lasting in lasting_changes(list(means.values())).items():
+        yield row(lasting.shape, list(means)[i], *lasting[1:])
 
 
 def _within_range(table: pd.DataFrame) -> pd.DataFrame:
-    """Clip intervals to what is possible: no talk measure is negative, and no share passes 1."""
-    talk, change = table["signal"] == TURNS.name, table["estimate"] == "change"
+    """Clip intervals to what is possible: no rate or share is negative, and no share passes 1."""
+    talk = (table["signal"] == TURNS.name) & (table["measure"] != "change_gap")
     most = np.where(talk & table["measure"].isin(_SHARES), 1.0, np.inf)
-    least = np.where(talk & ~change, 0.0, -most)
+    least = np.where(talk & table["estimate"].isin(["meeting", "team"]), 0.0, -most)
     return table.assign(**{end: table[end].to_numpy().clip(least, most) for end in ("low", "high")})

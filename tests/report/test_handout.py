@@ -9,7 +9,7 @@ from planted_pages import MARKUP, PHONE, study_of, view, with_rows, written
 
 import teamsignals
 from teamsignals.core.errors import InputError, Note
-from teamsignals.core.intervals import UNKNOWN
+from teamsignals.core.intervals import UNKNOWN, Intervals, union
 from teamsignals.core.study import Source
 from teamsignals.measure.tables.study import trends
 from teamsignals.report.handout import handout_files
@@ -52,7 +52,9 @@ def test_it_tells_the_teams_figures_on_one_sheet(study, tmp_path, visit):
     assert "People moved together more than chance" in page.inner_text(".summary")
     # Turns of 4 s on average, with 4.5 s between them.
     assert int(page.inner_text(".tiles b").rstrip("%")) == pytest.approx(53, abs=2)
-    assert page.inner_text("#history tbody tr").split()[-2:] == ["clearly", "higher"]
+    assert "clearly higher" in page.inner_text("#history tr:has-text('Silence')")
+    asked = re.search(r"Silence went from (\d+)% to (\d+)%", page.inner_text("#questions"))
+    assert list(map(int, asked.groups())) == pytest.approx([17, 53], abs=2)
     for paper in ("A4", "Letter"):
         assert re.findall(rb"/Count (\d+)", page.pdf(format=paper)) == [b"1"]
 
@@ -83,6 +85,34 @@ def test_figures_that_would_be_one_persons_are_left_out():
     pair = text(analyzed(200, turns=talk([*PEOPLE[:1] * 5, PEOPLE[1]], 200)))
     assert "evenly" not in pair
     assert "no one spoke" in pair
+
+
+def test_its_questions_come_from_the_meetings_own_figures():
+    spans = {"Adaeze": [(0, 240)], "Bohdan": [(241, 250)], "Cyprian": [(310, 320)]}
+    heard = dict.fromkeys(spans, union([0, 320]))
+    turns = Intervals.from_spans({name: union(own) for name, own in spans.items()}, heard)
+    asked = re.findall(r"<li>([^<]+)</li>", text(analyzed(320, turns=turns)))
+    assert [question.split(". ")[0] for question in asked[:3]] == [
+        "The evenness of the talk was 0.28, where 1 is equal shares",
+        "At 4:10, no one spoke for 60 seconds",
+        "One person held the floor for 4 minutes",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("evidence", "why"),
+    [
+        ({"signals": {"motion": movement(PEOPLE, 30)}}, "No speech was recorded"),
+        ({"turns": talk(PEOPLE[:1], 30)}, "Only one person was heard"),
+        ({"turns": talk(PEOPLE, 10)}, "heard for too little"),
+        ({"turns": talk([UNKNOWN], 30)}, "Who was speaking could not be told"),
+        ({"turns": talk(PEOPLE[:2], 30)}, "Between two people"),
+        ({"turns": talk(PEOPLE, 30), "count_in_doubt": True}, "is in doubt"),
+        ({"captions": talk(PEOPLE, 30)}, "Captions tell too little"),
+    ],
+)
+def test_it_says_why_talk_is_not_shown(evidence, why):
+    assert why in text(analyzed(30, **evidence))
 
 
 def test_what_a_shared_microphone_undercounts_is_left_out():

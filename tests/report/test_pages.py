@@ -63,11 +63,12 @@ def test_one_meeting_is_one_file_that_shows_the_planted_truth(tmp_path, visit):
     page = visit(written(tmp_path, contents))
     assert page.locator(".plot").count() == 3
     assert "moved together more than chance" in page.inner_text(".summary")
-    matrix, delays = (
+    matrix, gaps, delays = (
         [row.split() for row in table.locator("tbody tr").all_inner_texts()]
         for table in page.locator("#follows table").all()
     )
     assert [(row[0], row.index("0%")) for row in matrix] == [("Ada", 2), ("Bo", 1), ("Cy", 2)]
+    assert [float(row[1]) for row in gaps] == pytest.approx([0.8] * 3, abs=0.08)
     assert [row[:3] for row in delays] == [
         ["Ada", "Cy", "0.6"],
         ["Bo", "Ada", "0.8"],
@@ -77,8 +78,10 @@ def test_one_meeting_is_one_file_that_shows_the_planted_truth(tmp_path, visit):
     for section in ("#speech", "#movement"):
         lane = page.locator(f"{section} .subplot.xy2 .js-line").first
         assert lane.evaluate("line => getComputedStyle(line).stroke") == bo
-    buttons = page.locator("#speech .modebar-btn")
-    assert buttons.count() == 2  # reset and save; none uploads
+    assert page.locator(".modebar-btn").count() == 0  # they lie on the data, and one may upload
+    with page.expect_download() as saved:
+        page.locator("#speech .save").click()
+    assert saved.value.suggested_filename == "figure.svg"
     assert page.pdf().startswith(b"%PDF")
 
 
@@ -140,16 +143,31 @@ def test_figures_show_names_to_the_letter(contents, folder, visit):
     assert len(names) == 12
 
 
-def test_a_teams_page_says_what_changed_and_who_was_missing(folder, visit):
-    page = visit(folder / "teams" / "core.html")
-    silence = page.locator(".panels > div", has=page.locator("h3", has_text="Silence"))
-    assert "Higher in week 1 than in week 0" in silence.inner_text()
-    assert "differ in who was recorded" in page.inner_text(".summary")
+def test_a_teams_page_says_what_differed_and_who_was_missing(folder, visit):
+    summary = visit(folder / "teams" / "core.html").inner_text(".summary")
+    assert re.search(r"cannot be told yet.*did differ clearly, in .*silence", summary, re.S)
+    assert "differ in who was recorded" in summary
 
 
-def test_alike_meetings_show_no_clear_change():
-    page = files([analyzed(600, f"m{i}", turns=talk(TRIO, 600, i)) for i in range(3)])
-    assert b"<strong>No clear change.</strong>" in page["teams/core.html"]
+def test_observed_values_stand_apart_from_a_lasting_change_and_its_team_is_named(tmp_path, visit):
+    def week(i, team, order, wait):
+        return analyzed(300, f"{team}{i}", team, turns=talk(order, 300, i, (wait, wait + 0.4)))
+
+    changing = [week(i, "Otters", ["Ada", *TRIO], 2 if i < 2 else 0.6) for i in range(5)]
+    steady = [week(i, "Herons", TRIO, 0.6) for i in range(4)]
+    page = visit(written(tmp_path, files([*changing, *steady])), PHONE)
+    assert "A lasting change is clear in Otters." in page.inner_text(".summary")
+    assert "Herons" not in page.inner_text(".summary") + page.inner_text("#changed")
+
+    page = visit(tmp_path / "teams" / "Otters.html", PHONE)
+    assert "Response time: lower, from Otters2 on." in page.inner_text(".summary")
+    shares = [int(share[:-1]) for share in page.locator(".weeks li b").all_inner_texts()]
+    assert shares == pytest.approx([50, 25, 25] * 5, abs=6)
+    waits = page.locator("#observed [data-label^='Response time']").all_inner_texts()
+    assert list(map(float, waits)) == pytest.approx([2.2, 2.2, 0.8, 0.8, 0.8], abs=0.08)
+    evenness = page.locator("#observed [data-label^='Evenness']").first.inner_text()
+    assert f"<b>{evenness}</b>Evenness" in (tmp_path / "meetings" / "Otters0.html").read_text()
+    assert "No lasting change is clear" in (tmp_path / "teams" / "Herons.html").read_text()
 
 
 def test_a_study_in_which_all_failed_says_why():

@@ -1,5 +1,6 @@
 """The player, in headless Chromium, on files whose place on the meeting's clock is planted."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,10 @@ SECONDS = 200  # long enough for an axis in minutes
 LOADED = "() => [...document.querySelectorAll('.screen *')].every(m => m.readyState && !m.seeking)"
 PLAYING = """[...document.querySelectorAll('#player video, #player audio')].map(
     m => ({time: m.currentTime, shown: !m.hidden, heard: !m.paused && !m.muted}))"""
+PAUSE_AFTER_NEXT_CLICK = """addEventListener('click',
+    () => document.querySelector('#player .main').click(), {once: true})"""
+HEARD_AT = """() => { const sound = document.querySelector('#player audio');
+    return !sound.paused && sound.currentTime }"""
 
 
 def film(path, seconds, start=0):
@@ -53,14 +58,14 @@ def test_it_follows_the_timeline_through_offsets_drift_and_chapters(tmp_path, vi
     page = visit(written(tmp_path / "out", contents))
     page.wait_for_function(LOADED)
 
-    click_at(page, 68)
+    page.evaluate(PAUSE_AFTER_NEXT_CLICK)
+    click_at(page, 68)  # which plays, and is paused at once
     first, second, _ = page.evaluate(PLAYING)
     assert (first["shown"], second["shown"]) == (True, False)
     assert first["time"] == pytest.approx((68 + 10) / 1.04, abs=0.3)
     assert cursor_time(page) == pytest.approx(68, abs=0.3)
 
     click_at(page, 93.6)
-    page.get_by_role("button", name="Play", exact=True).click()
     page.wait_for_function("() => document.querySelector('#player audio').currentTime > 0.2")
     first, second, tie = page.evaluate(PLAYING)
     page.get_by_role("button", name="Pause").click()
@@ -82,9 +87,58 @@ def test_a_file_that_is_gone_or_unplayable_is_named_and_can_be_picked(tmp_path, 
     page.set_input_files("#player [type=file]", moved)
     page.get_by_role("button", name="Play", exact=True).wait_for()
     click_at(page, 100)
-    assert page.evaluate(PLAYING)[0]["time"] == pytest.approx(95, abs=1)
+    assert 94 < page.evaluate(HEARD_AT) < 100
     assert not page.locator(".lacking").is_visible()
     assert not page.locator(".screen").is_visible()
+
+
+def with_sound(folder):
+    sound = write_sound(folder / "room.wav", np.zeros(8000 * SECONDS), rate=8000)
+    turns = talk(["Ada", "Bo"], SECONDS)
+    turns = replace(turns, table=turns.table[~turns.table["start"].between(100, 130)])
+    result = with_rows(analyzed(SECONDS, turns=turns), Source("audio", sound))
+    return written(folder, files([result], folder=folder))
+
+
+def test_the_player_stands_while_it_loads_and_a_moment_asked_for_meanwhile_plays(tmp_path, visit):
+    page = visit(with_sound(tmp_path))
+    page.add_init_script("""addEventListener('DOMContentLoaded', () => {
+        const deck = document.querySelector('.deck');
+        window.early = deck.checkVisibility() && deck.innerText;
+        [...document.querySelectorAll('.moments button')]
+            .find(button => button.innerText.includes('silence')).click() })""")
+    page.reload()
+    assert "Loading" in page.evaluate("early")
+    assert 94 < page.wait_for_function(HEARD_AT).json_value() < 106
+
+
+def test_fingers_zoom_move_and_play_and_the_floating_player_hides_nothing(tmp_path, visit, touch):
+    page = visit(with_sound(tmp_path), PHONE)
+    page.wait_for_function(LOADED)
+    page.evaluate("document.querySelector('#speech .plot').scrollIntoView()")
+    screen = page.context.new_cdp_session(page)
+    y = page.locator("#speech .plot").bounding_box()["y"] + 40
+
+    def gesture(*steps):
+        for i, xs in enumerate([*steps, ()]):
+            kind = "touchEnd" if not xs else "touchMove" if i else "touchStart"
+            points = [{"x": x, "y": y, "id": finger} for finger, x in enumerate(xs)]
+            screen.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
+        return 60 * np.array(page.evaluate("document.querySelector('.plot').layout.xaxis.range"))
+
+    zoomed = gesture((158, 198), (128, 228), (98, 258))
+    assert zoomed == pytest.approx([75, 125], abs=1)
+    assert gesture((256,), (200,), (100,)) == pytest.approx([100, 150], abs=1)
+    assert not page.evaluate(HEARD_AT)
+    page.touchscreen.tap(178, y)
+    assert 124 < page.wait_for_function(HEARD_AT).json_value() < 130
+    page.get_by_role("button", name="Show all").tap()
+    assert page.get_by_role("button", name="Zoom out").is_disabled()
+
+    page.evaluate("scrollTo(0, document.body.scrollHeight)")
+    deck, foot = (page.locator(s).bounding_box() for s in (".used.away .deck", "footer"))
+    assert foot["y"] + foot["height"] <= deck["y"]
+    assert deck["height"] < 80
 
 
 def test_a_path_that_climbs_to_the_root_stays_out_of_the_page(tmp_path):

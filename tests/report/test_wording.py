@@ -12,6 +12,7 @@ from teamsignals.core.settings import Settings
 from teamsignals.core.signal_types import MOTION
 from teamsignals.core.study import Box, Meeting, Source
 from teamsignals.measure.tables.meeting import tabulate
+from teamsignals.report.advice import advice
 from teamsignals.report.lookup import MeetingLookup
 from teamsignals.report.meeting import who_spoke
 from teamsignals.report.style import duration, number, percent, told_apart
@@ -126,6 +127,20 @@ def test_a_voice_beside_seats_that_all_have_one_is_shown_as_such_and_is_no_membe
     assert "Voice 3 (no seat)" in str(who_spoke(lookup.result, {}))
     assert not any("Not recorded" in note.text for note in omissions(lookup, SETTINGS))
     assert headcount(MeetingLookup(result())) == "3 people", "a name that the user gave counts"
+
+
+def test_a_few_things_to_do_stand_for_many_notes_and_a_sound_meeting_has_none():
+    def topics(result):
+        return [each.topic for each in advice(MeetingLookup(result), SETTINGS)]
+
+    voices = ["P1", "Voice 2"]
+    rows = (Source("audio", Path("a.wav"), v, select={"voice": v[-1]}) for v in voices)
+    clip = analyzed(18, signals={"motion": movement(["P1", "P2"], 18)}, turns=talk(voices, 18))
+    assert topics(with_rows(clip, *rows)) == ["Too short", "Who is who", "One microphone"]
+    motion = movement(PEOPLE, 130)
+    assert topics(analyzed(130, signals={"motion": motion}, turns=talk(PEOPLE, 130))) == []
+    motion[: 15 * 100, 1] = np.nan
+    assert topics(analyzed(130, signals={"motion": motion})) == ["Gaps", "No speakers"]
 
 
 def test_stays_are_told_for_those_who_moved_or_came_late():

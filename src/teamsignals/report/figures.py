@@ -18,11 +18,11 @@ Spec: TypeAlias = dict[str, Any]  # a figure, or any part of one
 
 _FONT = '-apple-system, BlinkMacSystemFont, "Segoe UI", Roboto, "Noto Sans", Arial, sans-serif'
 _BAND = "rgba(34,48,60,0.12)"
+_FAINT = "#9aa5af"  # lines that only support dots
 QUIET = {"hoverinfo": "skip", "hovertemplate": ""}
 _DIGITS = 5  # significant, of the range drawn: finer than any screen
 _LANE_TITLE = 26  # px
 _SLIVER = 0.001  # of the meeting; a shorter gap would be under a pixel wide
-_ROOM_ACROSS = 32  # characters of names that fit under a panel
 _MAX_NUMBERED_TICKS = 8  # that fit under a panel
 _MINUTES_FROM = 180  # s; a shorter meeting is drawn in seconds
 
@@ -118,7 +118,7 @@ def strokes(start: ArrayLike, end: ArrayLike, y: ArrayLike, colour: str, **style
 
 
 def chance_line(across: bool) -> Spec:
-    """Draw a dashed line at zero, as a shape for `intervals`."""
+    """Draw a dashed line at zero, as a shape for `course` (`across`) or `intervals`."""
     along, at = ("x", "y") if across else ("y", "x")
     ends = {f"{along}ref": "paper", f"{along}0": 0, f"{along}1": 1, f"{at}0": 0, f"{at}1": 0}
     return ends | {"type": "line", "line": {"color": MUTED, "width": 1.4, "dash": "4px,4px"}}
@@ -176,50 +176,50 @@ def intervals(
     names: Sequence[str],
     estimates: ArrayLike,
     value_axis: Spec,
-    *,
-    across: bool,
     hollow: Sequence[bool],
+    across: bool = False,
 ) -> Spec:
-    """Draw a dot with its interval for each name, from rows of value, low and high.
-
-    Names run `across`, joined in their order, or else down.
-    """
+    """Draw a dot with its interval for each name, downward, from rows of value, low and high."""
     value, low, high = np.asarray(estimates, float).T
-    place, amount = ("x", "y") if across else ("y", "x")
     places = np.arange(len(names))
-    ranges = line([], [], "#9aa5af", width=2) | {
-        place: numbers(_with_breaks(places, places)),
-        amount: numbers(_with_breaks(low, high)),
-        **QUIET,
-    }
+    ranges = strokes(low, high, places, _FAINT, width=2)
     fills = ["white" if empty else INK for empty in hollow]
     shown = value_axis.get("hoverformat", ".3~g")
     dots = {
-        place: places.tolist(),
-        amount: numbers(value),
-        "mode": "lines+markers" if across else "markers",
-        "line": {"color": INK, "width": 1},
+        "x": numbers(value),
+        "y": places.tolist(),
+        "mode": "markers",
         "marker": {"size": 7, "color": fills, "line": {"color": INK, "width": 1.5}},
         "cliponaxis": False,
         "text": [label(name) for name in names],
-        "hovertemplate": f"%{{text}}: %{{{amount}:{shown}}}<extra></extra>",
+        "hovertemplate": f"%{{text}}: %{{x:{shown}}}<extra></extra>",
     }
-    ticks, title, texts = places, "", [label(name, 20) for name in told_apart(names, 20)]
-    if across and sum(map(len, names)) > _ROOM_ACROSS:
-        ticks = places[:: ceil(len(names) / _MAX_NUMBERED_TICKS)]
-        title, texts = "number in the list below", [str(i + 1) for i in ticks]
-    name_axis = axis(
-        title,
-        tickvals=ticks.tolist(),
-        ticktext=texts,
-        range=[-0.5, len(names) - 0.5][:: 1 if across else -1],
-        showgrid=False,
-        automargin=True,
-        tickfont={"size": 11},
-        ticklabelstandoff=8,
-    )
-    axes = {f"{place}axis": name_axis, f"{amount}axis": value_axis}
-    return figure([ranges, dots], 220 if across else 19 * len(names) + 56, **axes)
+    texts = [label(name, 20) for name in told_apart(names, 20)]
+    down = _name_axis(places.tolist(), texts, [len(names) - 0.5, -0.5])
+    return figure([ranges, dots], 19 * len(names) + 56, xaxis=value_axis, yaxis=down)
+
+
+def course(names: Sequence[str], values: ArrayLike, texts: Sequence[str], value_axis: Spec) -> Spec:
+    """Draw a value for each meeting, joined in their order, with its text if there is room."""
+    places = list(range(len(names)))
+    dots = line(places, values, _FAINT) | {
+        "mode": "lines+markers" + "+text" * (len(names) <= _MAX_NUMBERED_TICKS),
+        "marker": {"size": 7, "color": INK},
+        "text": list(texts),
+        "textposition": "top center",
+        "textfont": {"color": INK, "size": 11, "shadow": "auto"},
+        "cliponaxis": False,
+        "customdata": [label(name) for name in names],
+        "hovertemplate": "%{customdata}: %{text}<extra></extra>",
+    }
+    ticks = places[:: ceil(len(names) / _MAX_NUMBERED_TICKS)]
+    across = _name_axis(ticks, [str(i + 1) for i in ticks], [-0.5, len(names) - 0.5], "meeting")
+    return figure([dots], 190, xaxis=across, yaxis=value_axis)
+
+
+def _name_axis(ticks: list[int], texts: list[str], extent: list[float], title: str = "") -> Spec:
+    style = {"showgrid": False, "automargin": True, "tickfont": {"size": 11}}
+    return axis(title, tickvals=ticks, ticktext=texts, range=extent, ticklabelstandoff=8, **style)
 
 
 def _with_breaks(*columns: ArrayLike) -> ArrayLike:

@@ -30,7 +30,16 @@ from teamsignals.report.style import FILTERS
 
 SCRIPT = "scripts/figures.js"
 
-_OUR_SCRIPTS = ("draw.js", "page.js", "player.js", "corrections.js", "boxes.js", "editor.js")
+_TABLES_SCRIPT = "tables.js"
+_OUR_SCRIPTS = (
+    _TABLES_SCRIPT,
+    "draw.js",
+    "page.js",
+    "player.js",
+    "corrections.js",
+    "boxes.js",
+    "editor.js",
+)
 _NEIGHBOURS = "'self' file:"  # browsers differ on whether a neighbouring file is 'self'
 
 
@@ -98,6 +107,7 @@ def render(
     *,
     root: str | None = None,
     figures: bool = True,
+    scripts: bool = True,
     recordings: Recordings | None = None,
     **values: object,
 ) -> str:
@@ -105,11 +115,12 @@ def render(
 
     The page may run that one script, and can reach no address. With `recordings` it may play
     local files, and holds their table itself if it stands alone and no path is given away.
+    Without `figures`, its script only fits tables to the screen; without `scripts`, it has none.
     """
     inline, allowed = "", []
     apart = recordings is not None and (root is not None or recordings.spells_out_paths)
-    if figures and root is None:
-        inline = _script()
+    if scripts and (root is None or not figures):
+        inline = _script() if figures else _source(_TABLES_SCRIPT)
         allowed.append(script_hash(inline))
     if apart or (figures and root is not None):
         allowed.append(_NEIGHBOURS)
@@ -162,9 +173,12 @@ def script_hash(script: str) -> str:
 def _script() -> str:
     """Join Plotly's bundled script, found without importing plotly, and ours."""
     plotly = Path(str(distribution("plotly").locate_file("plotly/package_data/plotly.min.js")))
-    folder = files("teamsignals.report") / "templates"
-    ours = "".join((folder / name).read_text("utf-8") for name in _OUR_SCRIPTS)
+    ours = "".join(map(_source, _OUR_SCRIPTS))
     return f"{plotly.read_text('utf-8')}\n;{{\n{ours}}}"
+
+
+def _source(name: str) -> str:
+    return (files("teamsignals.report") / "templates" / name).read_text("utf-8")
 
 
 def _through_root(path: Path, folder: Path) -> bool:

@@ -55,6 +55,8 @@ class MeetingLookup:
         By signal, the team's row of synchrony.
     lead
         The one signal that the page's words rest on: the first that could be tested.
+    moments
+        By kind, the rows of moments.csv that are of talk or of that signal.
     """
 
     def __init__(self, result: MeetingResult) -> None:
@@ -92,6 +94,8 @@ class MeetingLookup:
         self.tests = {name: self.team[name, SYNCHRONY] for name in in_order(paired, self.types)}
         tested = (signal for signal, row in self.tests.items() if isfinite(row.p))
         self.lead: str | None = next(chain(tested, self.curves, self.tests), None)
+        moments = rows(result.tables.moments)
+        self.moments = {row.moment: row for row in moments if row.signal in (TURNS.name, self.lead)}
 
     def values(self, signal: str, measure: str) -> dict[str, float]:
         """Return the people's values that are known."""

@@ -14,7 +14,9 @@ from teamsignals.core.settings import Settings
 from teamsignals.core.signal import FloatArray, runs
 from teamsignals.core.signal_types import PROSODY, TURNS, type_of
 from teamsignals.core.text import natural_order
+from teamsignals.measure.highlights import HINT
 from teamsignals.report import wording
+from teamsignals.report.advice import advice
 from teamsignals.report.cohesion.predictions import supportive
 from teamsignals.report.editor import EDITOR, frames, playback, seating
 from teamsignals.report.figures import (
@@ -31,12 +33,15 @@ from teamsignals.report.figures import (
 from teamsignals.report.further import further
 from teamsignals.report.layout import Link, Recordings, render
 from teamsignals.report.lookup import SYNCHRONY, MeetingLookup, Row, in_order
-from teamsignals.report.style import INK, MUTED
+from teamsignals.report.style import INK, MUTED, digits, figure_of
 
 _CHANCE_SDS = 2  # half the width of the band, in the surrogates' SDs: about 95% of them
 _AT_ONCE = 0.1  # s; a shorter lag is within what the measure can resolve
-_TEAM_TALK = ("silence", "overlap", "speaker_changes", "turn_length", "interruptions")
-_PERSON_TALK = ("turns", "turn_length", "short_utterances")
+_TEAM_TALK = (
+    *("evenness", "change_gap", "interruptions", "silence"),
+    *("speaker_changes", "overlap", "turn_length"),
+)
+_PERSON_TALK = ("change_gap", "turns", "turn_length", "short_utterances")
 
 
 class Column(NamedTuple):
@@ -91,10 +96,8 @@ def meeting_page(
         )
         for name in in_order([*lookup.curves, *lookup.tests], lookup.types)
     }
-    team_talk = [(turn_terms.TEAM[name], lookup.talk(name)) for name in _TEAM_TALK]
-    person_talk = [
-        (turn_terms.PERSON[name], lookup.values(TURNS.name, name)) for name in _PERSON_TALK
-    ]
+    team_talk = [(name, lookup.talk(name)) for name in _TEAM_TALK]
+    person_talk = [(name, lookup.values(TURNS.name, name)) for name in _PERSON_TALK]
     return render(
         "meeting.html",
         lookup=lookup,
@@ -102,6 +105,7 @@ def meeting_page(
         settings=settings,
         colours=colours,
         findings=wording.findings(lookup, settings),
+        advice=advice(lookup, settings),
         notes=wording.omissions(lookup, settings),
         headcount=wording.headcount(lookup),
         views=frames(result.views, result.meeting.sources),
@@ -111,11 +115,11 @@ def meeting_page(
         seating=seating(result, recordings, colours) if recordings else None,
         editor=EDITOR,
         who_spoke=who_spoke(result, colours),
-        team_talk=[(term, value) for term, value in team_talk if isfinite(value)],
-        person_talk=[
-            Column(term.title, term.unit, values) for term, values in person_talk if values
-        ],
-        handovers=_handovers(lookup),
+        moments=wording.moments(lookup),
+        team_talk=[(wording.talk_term(m), figure_of(v, m)) for m, v in team_talk if isfinite(v)],
+        person_talk=[(turn_terms.PERSON[m], digits(m), v) for m, v in person_talk if v],
+        handovers=_directed(lookup, "follows"),
+        responses=_directed(lookup, "change_gap"),
         supportive=supportive(comparison, result),
         lead=signals.pop(lead) if lead else None,
         moving=lead in lookup.movement,
@@ -202,14 +206,14 @@ def chance_reach(value: FloatArray, chance: FloatArray, z: FloatArray) -> FloatA
     return _CHANCE_SDS * (value - chance) / np.where(z == 0, np.nan, z)
 
 
-def _handovers(lookup: MeetingLookup) -> dict[tuple[str, str], float]:
-    """Return the share of speaker changes that pass from one person to another."""
-    shares = {}
-    for row in lookup.pairs[TURNS.name, "follows" + terms.A_TO_B]:
-        shares[row.person_a, row.person_b] = row.value
-    for row in lookup.pairs[TURNS.name, "follows" + terms.B_TO_A]:
-        shares[row.person_b, row.person_a] = row.value
-    return {pair: share for pair, share in shares.items() if isfinite(share)}
+def _directed(lookup: MeetingLookup, measure: str) -> dict[tuple[str, str], float]:
+    """Return the known values of a turn-taking measure, from one person to another."""
+    values = {}
+    for row in lookup.pairs[TURNS.name, measure + terms.A_TO_B]:
+        values[row.person_a, row.person_b] = row.value
+    for row in lookup.pairs[TURNS.name, measure + terms.B_TO_A]:
+        values[row.person_b, row.person_a] = row.value
+    return {pair: value for pair, value in values.items() if isfinite(value)}
 
 
 def _delays(lookup: MeetingLookup) -> list[Delay] | None:
@@ -217,7 +221,7 @@ def _delays(lookup: MeetingLookup) -> list[Delay] | None:
 
     Among many pairs some pass by luck, so they are shown only behind the team's test.
     """
-    if lookup.lead not in lookup.tests or not lookup.tests[lookup.lead].p < wording.HINT:
+    if lookup.lead not in lookup.tests or not lookup.tests[lookup.lead].p < HINT:
         return None
     lags = {(row.person_a, row.person_b): row.value for row in lookup.pairs[lookup.lead, "lag"]}
     delays = []

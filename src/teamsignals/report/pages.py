@@ -17,6 +17,7 @@ from teamsignals.report.layout import Link, Recordings, render, shared_files
 from teamsignals.report.lookup import MeetingLookup, Row, in_order, rows
 from teamsignals.report.meeting import meeting_page
 from teamsignals.report.style import person_colours
+from teamsignals.report.team import courses, team_page
 
 REPORT = "report.html"
 
@@ -78,6 +79,7 @@ def report_files(
         yield from editing.items()
         if any(map(recordings.playlist, pages)):
             yield recordings.script()
+    followed = {}
     for team, lookups in teams.items():
         colours = team_colours[team]
         names = [lookup.result.meeting.name for lookup in lookups]
@@ -87,19 +89,8 @@ def report_files(
             page = meeting_page(lookup, settings, colours, trail, comparison, recordings)
             yield pages[meeting].path, page.encode()
         if team in team_pages:
-            measures = study.panels(of_team[team], names, "meeting", types)
-            page = render(
-                "team.html",
-                root="../",
-                trail=[home],
-                team=team,
-                meetings=lookups,
-                pages=pages,
-                colours=colours,
-                measures=measures,
-                findings=study.team_findings(measures, lookups),
-                settings=settings,
-            )
+            followed[team] = courses(of_team[team], names, types)
+            page = team_page(team, lookups, followed[team], colours, pages, home)
             yield team_pages[team].path, page.encode()
 
     signals = {
@@ -107,7 +98,8 @@ def report_files(
     }
     signals = {name for name in signals if type_of(name, types).in_overview}
     strangers = study.strangers(pseudo_teams, types)
-    findings = study.study_findings(teams, len(failures), estimates)
+    changed = study.changed_teams(followed)
+    findings = study.study_findings(teams, len(failures), estimates, changed)
     page = render(
         "overview.html",
         root="",
@@ -116,10 +108,11 @@ def report_files(
         failures=failures,
         pages=pages,
         team_pages=team_pages,
+        changed=changed,
         signals=[type_of(signal, types) for signal in in_order(signals, types)],
         coded=any(result.meeting.of_kind("codes") for result in results),
         named_teams=any(r.meeting.team != r.meeting.name for r in results),
-        measures=study.panels(estimates, list(teams), "team", types) if len(teams) > 1 else [],
+        measures=study.panels(estimates, list(teams), types) if len(teams) > 1 else [],
         findings=[*findings, strangers.finding] if strangers else findings,
         strangers=strangers,
         editor=EDITOR if editing else None,

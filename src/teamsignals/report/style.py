@@ -10,6 +10,8 @@ from teamsignals.core.text import clock_time, counted, natural_order
 
 UNKNOWN_VALUE = "–"
 SHARE = "0 to 1"  # the unit of a share in the dictionary of measures
+_PERCENTAGES = ("silence", "overlap")  # the team's measures that are written so
+_DIGITS = {"evenness": 2, "change_gap": 2, "lagged_correlation_less_chance": 3}  # others have 1
 
 # From Okabe and Ito's and Paul Tol's palettes for colour-blind readers, most distinct first.
 # No twelve colours are distinct to everyone, so a name always stands beside its colour.
@@ -42,6 +44,19 @@ def percent(share: float) -> str:
 def amount(value: float, unit: str = "") -> str:
     """Write a measure's value as its unit is usually read."""
     return percent(value) if unit == SHARE else number(value, 1).removesuffix(".0")
+
+
+def is_percent(measure: str) -> bool:
+    return measure in _PERCENTAGES
+
+
+def digits(measure: str) -> int:
+    return _DIGITS.get(measure, 1)
+
+
+def figure_of(value: float, measure: str) -> str:
+    """Write a team's value of a measure, alike on every page."""
+    return percent(value) if is_percent(measure) else number(value, digits(measure))
 
 
 def probability(p: float) -> str:

@@ -4,26 +4,34 @@ from collections.abc import Iterator
 from math import isfinite
 from typing import NamedTuple
 
+from teamsignals.core import turn_terms
 from teamsignals.core.errors import Note, listing
 from teamsignals.core.intervals import union
 from teamsignals.core.settings import Settings
 from teamsignals.core.signal_types import TURNS, SignalType
 from teamsignals.core.study import Box
+from teamsignals.core.terms import Term
 from teamsignals.core.text import clock_time, counted, natural_order
+from teamsignals.measure.highlights import CLEAR, HINT
 from teamsignals.report.lookup import MeetingLookup, in_order
 from teamsignals.report.style import amount, duration, number, percent
 
-# Levels of p. Meetings unfold alike, so even people from different meetings reach p < 0.05 too
-# often. That level therefore counts only as a hint.
-CLEAR = 0.01
-HINT = 0.05
+BRIEF_SECONDS = 120  # by convention: a shorter recording holds only a few turns
 
 # Least evenness for each phrase. Between two people, 0.95 is 63:37 and 0.85 is 72:28.
-_EVENNESS = ((0.95, "fairly evenly"), (0.85, "somewhat unevenly"), (0.0, "unevenly"))
+EVEN = 0.95
+_EVENNESS = ((EVEN, "fairly evenly"), (0.85, "somewhat unevenly"), (0.0, "unevenly"))
 _TURNED_OFF = "The comparison with chance is turned off in the settings."
-_BRIEF_SECONDS = 120  # by convention: a shorter recording holds only a few turns
 _MIN_UNATTRIBUTED = 0.005  # share of the speech; less would be written as under 1%
 _WHOLE_MEETING_TOLERANCE = 1.0  # s that a seat's time may lack; times are written in whole seconds
+_LEAD_IN = 2.0  # s played before and after a moment that needs its context; by convention
+# In plainer words than the dictionary's.
+_MEANINGS = {
+    "evenness": "Over the whole meeting: 1 if all talk equally, 0 if only one does.",
+    "change_gap": "The usual wait before the next person speaks. Below zero, they start early.",
+    "interruptions": "Times that someone starts to talk over another, beyond a word or two.",
+    "short_utterances": "A listener's “mm-hm” or “right”.",
+}
 
 
 class Finding(NamedTuple):
@@ -34,10 +42,52 @@ class Finding(NamedTuple):
     detail: str = ""
 
 
+class Moment(NamedTuple):
+    """A stretch to replay, in seconds on the meeting's clock. `person` is set for a monologue."""
+
+    title: str
+    text: str
+    start: float
+    end: float
+    person: str
+    lead_in: float
+
+
 def findings(lookup: MeetingLookup, settings: Settings) -> list[Finding]:
     """Summarise a meeting, naming no one."""
     lines = [*_talk(lookup), *_synchrony(lookup, settings)]
     return lines or [Finding("Summary", "Nothing could be measured.", "The reasons are below.")]
+
+
+def talk_term(measure: str) -> Term:
+    """Name and explain one of the team's turn-taking measures."""
+    term = turn_terms.TEAM[measure]
+    return term._replace(meaning=_MEANINGS.get(measure, term.meaning))
+
+
+def trend_term(signal_type: SignalType, measure: str) -> Term:
+    """Name and explain a measure of trends.csv."""
+    if signal_type.form == "turns":
+        return talk_term(measure)
+    meaning = "How far the average segment's synchrony lies above chance, the dashed line."
+    return Term(f"{signal_type.title}: synchrony", meaning, "r above chance")
+
+
+def moments(lookup: MeetingLookup) -> list[Moment]:
+    """Describe the meeting's moments. Of synchrony, that is only the leading signal's."""
+    described = []
+    for kind, row in lookup.moments.items():
+        length = duration(row.end - row.start)
+        title, text = {
+            "monologue": ("Longest monologue", length),
+            "exchange": ("Quickest exchange", f"{row.value:.0f} replies in {length}"),
+            "interruptions": ("Most interruptions", f"{row.value:.0f} in {length}"),
+            "silence": ("Longest silence", length),
+            "synchrony": ("Most in step", f"{lookup.type_of(row.signal).title}, for {length}"),
+        }[kind]
+        lead_in = _LEAD_IN if kind in ("silence", "interruptions") else 0
+        described.append(Moment(title, text, row.start, row.end, row.person, lead_in))
+    return described
 
 
 def headcount(lookup: MeetingLookup) -> str:
@@ -70,7 +120,7 @@ def talk_limits(lookup: MeetingLookup) -> Iterator[str]:
         yield f"This covers {covered} of the {lookup.size} people."
     if unseated := len(lookup.shares) - covered:
         yield f"The shares include {counted(unseated, 'voice')} with no seat."
-    if lookup.result.end - lookup.result.start < _BRIEF_SECONDS:
+    if lookup.result.end - lookup.result.start < BRIEF_SECONDS:
         yield "So short a recording says little about the team."
 
 

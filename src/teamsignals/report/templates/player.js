@@ -37,7 +37,7 @@ class Player {
   static ADRIFT = 0.5; // s; beyond this a file jumps, and within it changes speed to catch up
 
   constructor(element) {
-    Object.assign(this, { element, files: [], active: [], spans: [], onTime: () => {} });
+    Object.assign(this, { element, files: [], active: [], loading: [], spans: [], onTime: () => {} });
     part(element, "play").onclick = () => (this.timer ? this.pause() : this.play());
     part(element, "slider").oninput = (event) => this.seek(event.target.valueAsNumber);
     part(element, "pick").onchange = (event) => this.pick(event.target);
@@ -49,7 +49,7 @@ class Player {
       element.classList.remove("used");
       this.pause();
     };
-    // Once used, it floats in a corner while its place is out of sight.
+    // Once used, it floats at the foot of the window while its place is out of sight.
     new IntersectionObserver((seen) => {
       const away = !seen.at(-1).isIntersecting;
       element.style.minHeight = away ? `${element.offsetHeight}px` : "";
@@ -60,7 +60,7 @@ class Player {
   load({ start, end, files }) {
     this.pause();
     const changed = () => this.refresh();
-    Object.assign(this, { start, end, time: start, active: [], wanted: null });
+    Object.assign(this, { start, end, time: start, active: [], wanted: null, asked: null });
     this.files = files.map((file) => new Recording(file, changed));
     part(this.element, "screen").replaceChildren(...this.files.map((file) => file.media));
     Object.assign(part(this.element, "slider"), { min: Math.floor(start), max: Math.ceil(end) });
@@ -84,11 +84,15 @@ class Player {
     const cameras = this.files.flatMap((file, i) => (file.shows ? [new Option(file.name, i)] : []));
     part(this.element, "camera").replaceChildren(...cameras);
     part(this.element, "camera").hidden = cameras.length < 2;
-    part(this.element, "screen").hidden = !cameras.length;
+    // It keeps its place while files load, which on a slow disk takes long enough to be seen.
+    this.loading = this.files.filter((file) => file.state === "loading");
+    part(this.element, "screen").hidden = !cameras.length && !this.loading.some((file) => file.video);
     this.ready = this.files.some((file) => file.state === "ready");
-    part(this.element, "deck").hidden = !this.ready;
+    part(this.element, "deck").hidden = !this.ready && !this.loading.length;
+    part(this.element, "play").disabled = !this.ready;
     document.body.classList.toggle("playable", this.ready);
     this.follow(true);
+    if (this.asked && !this.loading.length) this.hear(this.asked);
   }
 
   // Files go by name, with any ending, so a converted copy serves. A lone file may have any name.
@@ -121,11 +125,14 @@ class Player {
     clearInterval(this.timer);
     this.timer = null;
     this.spans = [];
+    this.asked = null;
     if (this.files.length) this.follow(false);
   }
 
-  // Plays spans of start and end, one after the other.
+  // Plays spans of start and end, one after the other, as soon as there is a file to play.
   hear(spans) {
+    this.asked = !this.ready && this.loading.length ? spans : null;
+    if (this.asked) return;
     if (!this.ready) return this.element.scrollIntoView({ block: "center" });
     this.seek(spans[0][0], spans);
     this.play();
@@ -182,12 +189,12 @@ class Player {
     slider.value = this.time;
     slider.ariaValueText = clockTime(this.time);
     part(this.element, "time").textContent = `${clockTime(this.time)} / ${clockTime(this.end)}`;
-    part(this.element, "play").textContent = this.timer ? "Pause" : "Play";
+    part(this.element, "play").textContent = this.timer ? "Pause" : this.ready ? "Play" : "Loading";
     this.onTime();
   }
 }
 
-// Puts a cursor on each figure whose axis is the meeting's time, and seeks where one is clicked.
+// Puts a cursor on each figure whose axis is the meeting's time, and plays from where one is clicked.
 function tieTimelines(player) {
   const scale = (plot) => {
     const { xaxis, margin, width } = plot.layout ?? {};
@@ -211,10 +218,10 @@ function tieTimelines(player) {
   };
   for (const plot of plots) {
     plot.addEventListener("click", (event) => {
-      if (!scale(plot) || event.target.closest(".modebar")) return;
+      if (!scale(plot) || plot.dragged) return;
       const { first, last, margin, perSecond } = scale(plot);
       const time = first + (event.clientX - plot.getBoundingClientRect().left - margin.l) / perSecond;
-      if (first <= time && time <= last) player.seek(time);
+      if (first <= time && time <= last) player.hear([[time, Infinity]]);
     });
   }
   addEventListener("toggle", player.onTime, true);
@@ -224,4 +231,7 @@ const player = document.getElementById("player") && new Player(document.getEleme
 if (pageData("playback")) {
   tieTimelines(player);
   player.load(pageData("playback"));
+  for (const button of document.querySelectorAll(".moments button")) {
+    button.onclick = () => player.hear([[Number(button.dataset.start), Number(button.dataset.end)]]);
+  }
 }

@@ -3,6 +3,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --disable-pip-version-check -c constraints.txt
+# Bytecode for the sources too, on all cores, and not for the libraries' own tests. Without it,
+# every start is seconds slower where Python may not write it. A few files there do not compile.
+COMPILE := -$(BIN)/python -m compileall -qq -j 0 -x '/tests?/' src .venv/lib
 
 .PHONY: demo test lint benchmark pytest reference
 
@@ -33,8 +36,10 @@ $(BIN)/python:
 
 .venv/core: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) -e .
+	$(COMPILE)
 	@touch $@
 
 .venv/dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) -e '.[dev,deep,cluster]'
+	$(COMPILE)
 	@touch .venv/core $@

@@ -1,7 +1,6 @@
 """What every part is given: a seed, room for files, and the ways of timing."""
 
 import os
-import sys
 import time
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -9,8 +8,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 
 import numpy as np
-from commands import HERE, TEAMSIGNALS, run, run_and_read
-from timed.rows import PEER, faster, grows
+from commands import TEAMSIGNALS, run, run_and_read
+from timed.rows import PEER, faster
 
 import teamsignals
 
@@ -65,7 +64,7 @@ class Bench:
         with empty_cache():
             return cpu(function, *inputs, out=self.folder(), jobs=1, **options)
 
-    def beside(self, case, source, stock, target=PEER, out=None):
+    def beside(self, case, source, stock, target=PEER, out=None, python=True):
         """`analyze` through both interfaces beside a stock program, which prints its own seconds.
 
         The command is set against the whole program, and the function against its work alone.
@@ -74,12 +73,7 @@ class Bench:
         ours = self.command("analyze", source, out=out)
         whole, lines = run_and_read(*stock())
         yield faster(f"{case}: command", ours, whole.cpu, target)
-        own = self.call(teamsignals.analyze, source)
-        yield faster("the same: Python", own, float(lines[-1]), target)
-
-    def tenfold(self, case, warm_up, usual, large):
-        """`analyze` in one new process, which is then both the parent and the worker."""
-        program = sys.executable, HERE / "timed" / "in_turn.py", self.folder()
-        with empty_cache():
-            cost, lines = run_and_read(*program, warm_up, usual, large)
-        yield from grows(case, *map(float, lines[-2:]), cost.megabytes)
+        if python:
+            own = self.call(teamsignals.analyze, source)
+            yield faster("the same: Python", own, float(lines[-1]), target)
+        return ours

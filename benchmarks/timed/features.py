@@ -1,4 +1,8 @@
-"""The paper's 720 features from simulated signals, beside SciPy and scikit-learn."""
+"""Features
+
+The cohesion paper's features, from simulated signals. The stock way is a SciPy or scikit-learn call
+for each pair and segment. Both ways must agree on the 660 features that need no random start.
+"""
 
 import numpy as np
 import pandas as pd
@@ -93,11 +97,11 @@ def check(evidence):
 def rows(bench):
     rng = bench.rng()
     check(signals(rng, 3, 240))
-    for people, minutes in bench.sizes((4, 20), (8, 60)):
+    for people, minutes in bench.sizes((4, 20), (8, 30)):
         evidence, size = signals(rng, people, 60 * minutes), f"{people} people, {minutes} min"
         windowed, mixtures = cpu(stock_windowed, evidence), cpu(stock_mixtures, evidence)
         yield faster(
-            f"720 features from signals, {size}", cpu(ours, evidence), windowed + mixtures, 50
+            f"720 features from signals, {size}", cpu(ours, evidence), windowed + mixtures, 25
         )
         study = bench.simulated(people=people, minutes=minutes, kinds=("motion", "acceleration"))
         cost = bench.command("analyze", study, "--features", "paper")

@@ -1,16 +1,20 @@
-"""Choosing a linear model's penalty by cross-validation, beside scikit-learn's own search."""
+"""Learning
+
+The search for a penalty is set beside `LogisticRegressionCV`. An epoch of the network runs on one
+core, beside the same network in plain eager fp32. Inputs are simulated.
+"""
 
 import numpy as np
 from sklearn.linear_model import LogisticRegressionCV
 from sklearn.model_selection import PredefinedSplit
 from sklearn.preprocessing import scale
+from timed import network
 from timed.bench import best, cpu
 from timed.rows import faster
 
 from teamsignals.learn.linear import LOGISTIC, PENALTIES, tune
 
 FOLDS, REFITS = 4, 200  # the labels and 199 permutations, as in `cohesion evaluate`
-STOCK_REFITS = 10  # are timed; each costs the same
 
 
 def logistic(features, labels, folds):
@@ -26,16 +30,21 @@ def logistic(features, labels, folds):
         search.fit(features, column)
 
 
-def rows(bench):
+def penalty_search(bench):
     rng = bench.rng()
-    for count, width in bench.sizes((100, 40), (1000, 640)):
-        features = scale(
-            rng.normal(size=(count, 10)) @ rng.normal(size=(10, width))
-            + rng.normal(size=(count, width))
-        )
-        values = features[:, :1] + rng.normal(size=(count, 1))
-        values = np.hstack([values, *(rng.permutation(values) for _ in range(REFITS - 1))])
-        labels, folds = (values > 0).astype(float), np.arange(count) % FOLDS
-        stock = cpu(logistic, features, labels[:, :STOCK_REFITS], folds) * REFITS / STOCK_REFITS
-        case = f"logistic search with 199 permutations, {count} × {width}"
-        yield faster(case, best(tune, LOGISTIC, {0: features}, labels, folds), stock)
+    count, width = 100, 40
+    features = scale(
+        rng.normal(size=(count, 10)) @ rng.normal(size=(10, width))
+        + rng.normal(size=(count, width))
+    )
+    values = features[:, :1] + rng.normal(size=(count, 1))
+    values = np.hstack([values, *(rng.permutation(values) for _ in range(REFITS - 1))])
+    labels, folds = (values > 0).astype(float), np.arange(count) % FOLDS
+    stock = cpu(logistic, features, labels, folds)
+    case = f"logistic search with 199 permutations, {count} × {width}"
+    return faster(case, best(tune, LOGISTIC, {0: features}, labels, folds), stock)
+
+
+def rows(bench):
+    yield penalty_search(bench)
+    yield from network.rows(bench)

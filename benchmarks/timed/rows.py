@@ -1,4 +1,4 @@
-"""The rows of the one table, and how each is judged."""
+"""The rows of the tables, and how each is judged."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,7 @@ PEER = 2  # times as fast as the best other tool, where no target is named
 MOST_GROWTH = 11  # of time, at ten times the size
 MOST_MEGABYTES = 1000  # of any one process
 
-_WIDTHS = {"part": 12, "case": 76, "ours": 26, "stock": 9, "ratio": 7, "target": 12, "": 6}
+HEADING = "| case | ours | stock | ratio |\n| --- | --- | --- | --- |"
 
 
 class Row(NamedTuple):
@@ -17,16 +17,11 @@ class Row(NamedTuple):
     target: str = ""
     met: bool | None = None
 
-    def line(self, part):
-        verdict = "" if self.met is None else "met" if self.met else "MISSED"
-        return _line([part, *self[:-1], verdict])
+    def line(self):
+        return f"| {' | '.join(self[:4])} |"
 
-
-def _line(cells):
-    return f"| {' | '.join(map(str.ljust, cells, _WIDTHS.values()))} |"
-
-
-HEADING = _line(_WIDTHS) + "\n" + _line(["-" * width for width in _WIDTHS.values()])
+    def verdict(self):
+        return "" if self.met is None else f"{self.target}: {'met' if self.met else 'MISSED'}"
 
 
 def duration(seconds):
@@ -58,12 +53,15 @@ def answers(case, cost, seconds):
     return Row(case, spent(cost), target=f"≤ {seconds} s wall", met=cost.wall <= seconds)
 
 
-def grows(case, usual, tenfold, megabytes):
-    """Seconds at the usual size and at ten times that, and the peak of the larger."""
+def fits(case, cost):
+    met = cost.megabytes <= MOST_MEGABYTES
+    return Row(case, spent(cost), target=f"≤ {MOST_MEGABYTES} MB", met=met)
+
+
+def grows(case, usual, tenfold):
+    """Seconds at one size and at ten times that."""
     ratio, times = tenfold / usual, f"{duration(usual)} → {duration(tenfold)}"
-    yield Row(case, times, "", f"{_short(ratio)}×", f"≤ {MOST_GROWTH}×", ratio <= MOST_GROWTH)
-    met = megabytes <= MOST_MEGABYTES
-    yield Row("the same, memory", f"{megabytes:.0f} MB", target=f"≤ {MOST_MEGABYTES} MB", met=met)
+    return Row(case, times, "", f"{_short(ratio)}×", f"≤ {MOST_GROWTH}×", ratio <= MOST_GROWTH)
 
 
 def _short(value):

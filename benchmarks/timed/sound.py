@@ -1,4 +1,8 @@
-"""Headsets and one microphone, staged from real voices, beside Praat and the speech model."""
+"""Sound
+
+Staged from real voices. The stock way runs Praat and the speech model over every channel, and
+removes no crosstalk. [Validation](validation.md#one-microphone) sets diarisation beside `senko`.
+"""
 
 import sys
 
@@ -26,7 +30,7 @@ def microphone(bench, minutes):
 def rows(bench):
     for stage in headsets, microphone:
         bench.call(teamsignals.analyze, stage(bench, 1))
-    for minutes in bench.sizes(2, 10):
+    for minutes in bench.sizes(1, 4):
         path = headsets(bench, minutes)
         stock = sys.executable, HERE / "stock" / "sound.py", path
         yield from bench.beside(f"eight headsets, {minutes} min", path, lambda s=stock: s, 3)

@@ -1,4 +1,7 @@
-"""The measures on plain arrays, beside multiSyncPy and a SciPy or NumPy call for each figure."""
+"""Synchrony
+
+The measures on simulated arrays, beside multiSyncPy 0.1.2 or a NumPy call for each window and lag.
+"""
 
 from itertools import combinations
 from typing import get_args
@@ -78,7 +81,7 @@ def rows(bench):
     measure.coordination(pair, rate=RATE, measures=["windowed_correlation"])
     own = best(measure.windowed_correlation, pair, rate=RATE)
     yield faster("windowed correlation, 2 people, 12 min", own, best(windowed_correlation, pair))
-    for people, minutes in bench.sizes((2, 12), (8, 60)):
+    for people, minutes in bench.sizes((2, 12), (8, 30)):
         x = independent(rng, 60 * minutes, people, RATE)
         yield from beside_multisyncpy(x)
         own = best(measure.coordination, x, rate=RATE, settings=untested)

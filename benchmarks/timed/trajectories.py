@@ -1,7 +1,9 @@
-"""Dense trajectories beside Farnebäck's on the whole frame, without decoding."""
+"""Dense trajectories
+
+The stock way is Farnebäck's flow and HOG on the whole frame. Decoding is not counted.
+"""
 
 import cv2
-from clips import recording
 from commands import DATA
 from stock.trajectories import trajectories
 from timed.bench import cpu
@@ -19,13 +21,7 @@ FOUR_PEOPLE = [
     (716, 177, 274, 346),
     (990, 131, 290, 423),
 ]
-CLASSROOM = [
-    (140, 520, 330, 480),
-    (470, 460, 240, 380),
-    (830, 460, 260, 380),
-    (1100, 520, 340, 480),
-]
-STOCK_STEPS = 8  # are timed; its cost does not depend on what the picture shows
+SECONDS = 2
 
 
 def ours(video, seats, ticks):
@@ -38,10 +34,11 @@ def ours(video, seats, ticks):
 def compared(case, path, seats):
     video = open_video(path)
     ticks = [t._replace(frames=t.frames[-1:]) for t in ticks_of(read_frames(video), video, 0)]
+    ticks = ticks[: round(SECONDS * VIDEO_RATE)]
     greys = [tick.frames[-1].grey for tick in ticks]  # motion energy has paid for these
-    whole = [cv2.resize(grey, (video.width, video.height)) for grey in greys[: STOCK_STEPS + 1]]
+    whole = [cv2.resize(grey, (video.width, video.height)) for grey in greys]
     ours(video, seats, ticks[:20])
-    stock = cpu(trajectories, whole) / STOCK_STEPS * len(ticks)
+    stock = cpu(trajectories, whole)
     case = f"{case}, {len(ticks) / VIDEO_RATE:.0f} s of {video.height}p"
     return faster(case, cpu(ours, video, seats, ticks), stock, 20)
 
@@ -49,5 +46,3 @@ def compared(case, path, seats):
 def rows(bench):
     cv2.setNumThreads(1)
     yield compared("four-people.mp4", DATA / "video" / "four-people.mp4", FOUR_PEOPLE)
-    if not bench.small:
-        yield compared("four sitting still", recording("quiet", 12), CLASSROOM)

@@ -1,4 +1,10 @@
-"""Rooms and a call beside OpenCV and MediaPipe, and what sampling costs in accuracy."""
+"""Video
+
+The stock way is OpenCV's decoding and frame differencing, with `mediapipe` 0.10.14 Pose at 15
+frames a second on each seat that we found. The long videos are real clips played forward and back.
+Sampling and optical flow were tuned on `four-people.mp4`. Joints are compared with the pose model
+run on every frame, and one that we lack is a miss.
+"""
 
 import subprocess
 import venv
@@ -6,11 +12,12 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-import staged_calls
-import staged_talkers
 from clips import recording
-from commands import DATA, HERE, WORK
-from timed.rows import Row
+from commands import DATA, HERE, WORK, run
+from sound_files import write_sound
+from staged_room import real_voices, staged_room
+from timed.rows import PEER, Row, costs_at_most, faster
+from video_files import remux
 
 import teamsignals
 
@@ -24,6 +31,7 @@ def stock(video, ours):
         venv.create(python.parents[1], with_pip=True)
         subprocess.run([python, "-m", "pip", "install", "-q", "mediapipe==0.10.14"], check=True)
     seats = pd.read_csv(ours / "recordings.csv").query("kind == 'video'")
+    seats = seats[seats.path.str.endswith(video.name)]
     return python, HERE / "stock" / "video.py", video, *seats.groupby("person").box.first()
 
 
@@ -50,33 +58,36 @@ def agreement(bench, video, ours):
     )
 
 
-def call(bench, seconds):
-    """A gallery of four talkers who take turns, with their sound."""
-    rng = bench.rng()
-    names = rng.choice(staged_talkers.TALKERS, 4, replace=False).tolist()
-    talk = staged_talkers.stage(DATA, names, np.arange(seconds // 3) % 4, seed=bench.seed)
-    pictures = staged_calls.call(talk, size=(1280, 720))
-    return staged_talkers.write_call(bench.folder() / "call.mp4", pictures, talk.sound)
+def with_sound(bench, video, seconds):
+    """The same picture, with four real voices that are no one's in it."""
+    wave, _ = staged_room(real_voices(DATA), seconds, bench.seed)
+    sound = write_sound(bench.folder() / "room.m4a", wave, codec="aac")
+    return remux(bench.folder() / "heard.mp4", video, sound)
 
 
-def rooms():
-    yield "four-people.mp4 as it is, 10 s of 720p60", DATA / "video" / "four-people.mp4", 4
-    yield "four sitting still, 6 s of 1080p30", recording("quiet", 6), 5
-
-
-def long_rooms():
-    yield "four-people.mp4 looped, 2 min of 1080p30", recording("busy", 120), 4
-    yield "four sitting still, 2 min of 1080p30", recording("quiet", 120), 5
+def conversations(bench):
+    """The real clips with sound, as one run of ours and one stock run for each."""
+    clips = sorted(set(DATA.glob("conversations/*.mp4")) - {DATA / "conversations/debate-cuts.mp4"})
+    out = bench.folder()
+    ours = bench.command("analyze", *clips, "--each", out=out)
+    theirs = sum(run(*stock(clip, out)).cpu for clip in clips)
+    return faster("six real conversations of 10–45 s, with voices and linking", ours, theirs)
 
 
 def rows(bench):
     bench.call(teamsignals.analyze, DATA / "video" / "classroom.gif")
-    for group in bench.sizes(rooms, long_rooms):
-        for case, video, target in group():
-            ours = bench.folder()
-            yield from bench.beside(case, video, partial(stock, video, ours), target, ours)
-            yield agreement(bench, video, ours)
-    for seconds in bench.sizes(12, 120):
-        video, ours = call(bench, seconds), bench.folder()
-        case = f"a call of four with sound, {seconds} s of 720p25"
-        yield from bench.beside(case, video, partial(stock, video, ours), out=ours)
+
+    def beside(case, video, target, out, python=True):
+        return bench.beside(case, video, partial(stock, video, out), target, out, python)
+
+    clip, out = DATA / "video" / "four-people.mp4", bench.folder()
+    yield from beside("`four-people.mp4` as it is, 10 s of 720p60", clip, PEER, out)
+    yield agreement(bench, clip, out)
+    for case, clip, target in ("four busy people", "busy", 4), ("four sitting still", "quiet", 8):
+        yield from beside(f"{case}, 1 min of 1080p30", recording(clip, 60), target, bench.folder())
+    if not bench.small:
+        yield conversations(bench)
+        video, case = recording("busy", 600), "four busy people, 10 min of 1080p30"
+        silent = yield from beside(case, video, 5, bench.folder(), python=False)
+        heard = bench.command("analyze", with_sound(bench, video, 600))
+        yield costs_at_most("the same with voices, beside none", heard, silent.cpu, 1.25)

@@ -2,6 +2,9 @@
 
 Each command of the program is one function here. docs/reference.md has them all on one page.
 
+Work in a browser
+    open_app                 add recordings, name the people and follow each team
+    make_shortcut            put a launcher for that on the desktop
 Try it
     simulate_study, Design   write a study whose truth is known
     demo                     simulate a study and analyze it

@@ -20,6 +20,8 @@ from .api.studies import Drafted as Drafted
 from .api.studies import check as check
 from .api.studies import fetch_weights as fetch_weights
 from .api.studies import init as init
+from .app.launch import make_shortcut as make_shortcut
+from .app.launch import open_app as open_app
 from .core.errors import InputError as InputError
 from .core.errors import TeamSignalsError as TeamSignalsError
 from .core.version import __version__ as __version__

@@ -51,8 +51,8 @@ _CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0e-\x1f]")  # occurs in no text but UT
 _DOCUMENTS = (".docx", ".doc", ".odt", ".rtf", ".pdf", ".pages")
 
 TRANSCRIPT_ADVICE = (
-    "A transcript is read as kind turns, from .vtt or .srt with the speakers' names, or from a "
-    "table of person, start and end."
+    "A transcript is read as kind turns, from Whisper's or WhisperX's JSON, from .vtt or .srt, or "
+    "from a table of start, end and text."
 )
 
 _SHORTFALL = 1.0  # s that an undamaged file may lack of its stated length; by convention

@@ -39,6 +39,11 @@ def test_time_that_was_not_heard_or_in_which_a_guest_spoke_is_no_silence(found):
     assert found()["silence"][3] == 1
 
 
+def test_a_turn_that_is_talked_over_is_no_monologue():
+    found = moments(SPEECH | {"Cy": [(225, 235)]})
+    assert found["monologue"] == (0, 45, "Ada", 45)
+
+
 def test_one_microphone_without_speakers_gives_only_the_silence():
     assert moments({UNKNOWN: SPEECH["Ada"]}) == {"silence": (160, 200, "", 40)}
 

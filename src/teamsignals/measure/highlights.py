@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from teamsignals.core import terms
-from teamsignals.core.intervals import intersect, overlaps, union, union_of
+from teamsignals.core.intervals import intersect, overlaps, union, union_of, without
 from teamsignals.core.results import MOMENT_COLUMNS
 from teamsignals.core.signal import FloatArray
 from teamsignals.core.signal_types import TURNS
@@ -60,8 +60,8 @@ def moments_table(meeting: str, talk: TurnTaking | None, teams: pd.DataFrame) ->
     DataFrame with `MOMENT_COLUMNS`
         `moment` says what a row is, and so what its `value` means:
 
-        - "monologue": seconds for which `person` held the floor without a lapse.
-        - "exchange": changes of speaker, however short the reply.
+        - "monologue": seconds for which `person` held the floor alone and without a lapse.
+        - "exchange": replies, however short. Going on after a listener's mm-hm is none.
         - "interruptions": their number.
         - "silence": seconds between two stretches of speech.
         - "synchrony": z of the segment that lies furthest above chance. Each signal whose test
@@ -69,7 +69,8 @@ def moments_table(meeting: str, talk: TurnTaking | None, teams: pd.DataFrame) ->
     """
     found = list(_synchrony(teams))
     if talk and isfinite(talk.team["longest_turn"][0]):
-        replies = talk.transitions["time"].to_numpy()
+        time, kind = (talk.transitions[column].to_numpy() for column in ("time", "kind"))
+        replies = time[kind != "continuation"]
         found += [
             *_monologue(talk),
             *_burst("exchange", replies, _EXCHANGE_WINDOW, _MIN_REPLIES),
@@ -83,13 +84,17 @@ def moments_table(meeting: str, talk: TurnTaking | None, teams: pd.DataFrame) ->
 
 
 def _monologue(talk: TurnTaking) -> Iterator[_Moment]:
-    """Find the longest turn. One goes on until another speaks, so it is first cut at lapses."""
-    stretches = [
-        _Moment("monologue", start, end, round(end - start, 3), person=person)
-        for person, turns in talk.turns.items()
-        for start, end in intersect(turns, union(talk.speech[person], bridge=LAPSE)).tolist()
-        if end - start >= _MIN_MONOLOGUE
-    ]
+    """Find the longest turn, cut wherever its speaker lapses or another talks as long."""
+    long = {person: spans[np.diff(spans)[:, 0] >= LAPSE] for person, spans in talk.speech.items()}
+    stretches = []
+    for person, turns in talk.turns.items():
+        others = union_of(spans for other, spans in long.items() if other != person)
+        alone = without(intersect(turns, union(talk.speech[person], bridge=LAPSE)), others)
+        stretches += [
+            _Moment("monologue", start, end, round(end - start, 3), person=person)
+            for start, end in alone.tolist()
+            if end - start >= _MIN_MONOLOGUE
+        ]
     if stretches:
         yield max(stretches, key=lambda stretch: (stretch.value, -stretch.start))
 

@@ -42,8 +42,8 @@ _NEED_HEADSETS = ("interruptions", "overlap")  # a shared microphone misses much
 # For each kind of moment, its median value in AMI's meetings, and a question. The team is asked
 # about those that exceed that most. The monologue's time is not told, as it would point at someone.
 _ASKED = {
-    "monologue": (113, "One person held the floor for {length}. Was that what the task needed?"),
-    "exchange": (9, "At {time}, {count} replies came within {length}. What set that off?"),
+    "monologue": (112, "One person held the floor for {length}. Was that what the task needed?"),
+    "exchange": (8, "At {time}, {count} replies came within {length}. What set that off?"),
     "interruptions": (7, "At {time}, people cut in {count} times in {length}. What was at stake?"),
     "silence": (18, "At {time}, no one spoke for {length}. Were you thinking, or waiting?"),
 }
@@ -226,7 +226,7 @@ def _changes(shown: Sequence[Course]) -> Iterator[str]:
 def _questions(lookup: MeetingLookup, shown: Sequence[Course]) -> Iterator[str]:
     """Ask about the meeting's figures, the most striking first."""
     yield from islice(_changes(shown), 1)
-    if (evenness := _talk(lookup, "evenness")) < wording.EVEN:
+    if (evenness := round(_talk(lookup, "evenness"), 2)) < wording.EVEN:
         yield (
             f"The evenness of the talk was {figure_of(evenness, 'evenness')}, where 1 is equal "
             "shares. Did everyone get to say what they knew?"

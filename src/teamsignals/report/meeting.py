@@ -98,6 +98,7 @@ def meeting_page(
     }
     team_talk = [(name, lookup.talk(name)) for name in _TEAM_TALK]
     person_talk = [(name, lookup.values(TURNS.name, name)) for name in _PERSON_TALK]
+    columns = _person_columns(lookup)
     return render(
         "meeting.html",
         lookup=lookup,
@@ -127,7 +128,8 @@ def meeting_page(
         further=further(lookup),
         others=[other for other in signals.values() if other.curves or other.synchrony],
         other_tests=[row for s, row in lookup.tests.items() if s != lead and isfinite(row.p)],
-        person_columns=_person_columns(lookup),
+        person_columns=columns,
+        averaged={person for column in columns for person in column.values},
         voice_likeness=_voice_likeness(lookup),
         trail=trail,
         root="../" if trail else None,

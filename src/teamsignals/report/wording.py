@@ -104,6 +104,7 @@ def headcount(lookup: MeetingLookup) -> str:
 
 def sharing(evenness: float) -> str:
     """Say in a sentence how the talk was shared; empty if that is unknown."""
+    evenness = round(evenness, 2)  # as it is shown
     sentences = (f"The talk was shared {words}." for least, words in _EVENNESS if evenness >= least)
     return next(sentences, "")
 

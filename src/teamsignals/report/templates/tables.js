@@ -1,7 +1,7 @@
 // A table that is too wide for its place becomes a list, with each value beside its heading.
 (() => {
   const label = (table) => {
-    const headings = [...(table.tHead?.rows[0].cells ?? [])].flatMap((cell) => [cell.innerText.replace(/\s+/g, " "), ...Array(cell.colSpan - 1).fill("")]);
+    const headings = [...(table.tHead?.rows[0].cells ?? [])].flatMap((cell) => [cell.innerText.trim().replace(/\n+/g, ", "), ...Array(cell.colSpan - 1).fill("")]);
     for (const row of [...table.tBodies].flatMap((body) => [...body.rows])) {
       // From the right, since cells that span rows are missing at the left.
       let column = headings.length;

@@ -113,6 +113,7 @@ def test_what_cannot_be_estimated_says_why():
     y, x = between(np.random.default_rng(0), design, 0.5)
     assert raw(y, np.full(20, 0.1), design).obstacle == "constant"
     assert regress(y, x, np.c_[3 * x + 1], design).obstacle == "explained"
+    assert regress(y, x, np.eye(20)[:, :17], design).obstacle == "crowded"
     assert raw(y, design.teams < 2, design, two_groups=True).obstacle == "few"
     assert raw(y, np.full(20, np.nan), design).n == 0
     assert raw(x, x, design).low == pytest.approx(1)

@@ -48,10 +48,11 @@ _REASONS = {
     "": "",
     "constant": "There is no effect to give: one of the two does not vary.",
     "explained": "This cannot be told apart from what is adjusted for.",
+    "crowded": "Too few independent units to adjust for so much, with {teams}.",
     "few": (
-        "Too few independent units for an interval, with {teams}. That takes at least "
-        f"{MIN_TEAMS} teams, {MIN_TEAMS_A_CONDITION} in each condition, and more to adjust; and "
-        f"{MIN_PEOPLE} people or more where they all meet each other."
+        "Too few independent units for an interval, with {teams}. It takes at least "
+        f"{MIN_TEAMS} teams, {MIN_TEAMS_A_CONDITION} in each condition, and {MIN_PEOPLE} people or "
+        "more if they all meet each other."
     ),
 }
 

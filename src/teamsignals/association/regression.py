@@ -36,8 +36,9 @@ _MIN_VARIANCE_SHARE = 0.5  # of the variance by team, that a negative covariance
 _ROUNDING = 1e-7  # relative size under which a spread is rounding error
 
 Variance = Literal["teams", "dyadic", "components"]
-# Why there is no interval: too few units, nothing varies, or the covariates leave nothing.
-Obstacle = Literal["", "few", "constant", "explained"]
+# Why there is no interval: too few units, or too few for the covariates; a variable does not vary,
+# or the covariates leave nothing of it.
+Obstacle = Literal["", "few", "crowded", "constant", "explained"]
 
 
 @dataclass(frozen=True)
@@ -139,8 +140,9 @@ def regress(
     vectors, sizes, _ = np.linalg.svd(scaled[:, 2:], full_matrices=False)
     basis = vectors[:, sizes > _ROUNDING]
     spare_rows = n - (groups.max() + 1) - basis.shape[1] - 1
+    enough = _has_enough_units(scaled[:, :2], columns[:, 1], dependence, two_groups)
     if spare_rows < 1:
-        return Estimate(n, teams, "few")
+        return Estimate(n, teams, "crowded" if enough else "few")
     y, x = (scaled[:, :2] - basis @ (basis.T @ scaled[:, :2])).T
     if min(x @ x, y @ y) < _ROUNDING:
         return Estimate(n, teams, "explained")
@@ -159,10 +161,12 @@ def regress(
         scale = sqrt((n - 2) / (1 - r * r)) / norms[1]
         points += np.outer(columns[:, 1] - points[:, 0], [1, beta * unit])
     effect, slope = beta * scale, beta * unit
-    enough = _has_enough_units(centred[:, :2] / norms[:2], columns[:, 1], dependence, two_groups)
-    variance, df, method = _variance(fit, dependence, within is None) if enough else (nan, 0, None)
-    if spare_rows < _MIN_SPARE_ROWS or not df >= 1:
+    if not enough:
         return Estimate(n, teams, "few", effect, slope, points)
+    variance, df, method = _variance(fit, dependence, within is None)
+    if spare_rows < _MIN_SPARE_ROWS or not df >= 1:
+        obstacle: Obstacle = "crowded" if spare_rows < _MIN_SPARE_ROWS else "few"
+        return Estimate(n, teams, obstacle, effect, slope, points)
 
     error = max(sqrt(variance), _ROUNDING) * scale
     # The SDs are estimates too, which adds `curvature` × effect² to the effect's variance.

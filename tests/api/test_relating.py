@@ -166,7 +166,7 @@ def test_a_control_takes_its_part_and_further_measures_join(study, relate):
         ({"to": "score", "control": "SCORE"}, "both --to and --control"),
         ({"to": "score", "control": "age"}, "--control age is neither"),
         ({"to": "score", "measure": "turn_length"}, "turns.turn_length.team"),
-        ({"to": "score", "measure": "turns.turns.person"}, "is one person's"),
+        ({"to": "score", "measure": "turns.turns.person"}, "needs ratings by or of"),
     ],
 )
 def test_a_wrong_name_or_column_is_explained(study, relate, tmp_path, options, message):

@@ -407,7 +407,7 @@ class Results:
 
         teams = self.table("meetings").set_index("meeting")["team"]
         people = self.table("people").groupby("meeting", sort=False)["person"].unique()
-        return person_colours(list(people[people.index.map(teams) == teams[meeting]]))
+        return person_colours(list(people[teams[people.index] == teams[meeting]]))
 
     def _names(self, folder: str, suffix: str) -> list[str]:
         """List the files of one type that the run wrote to one of its folders, without endings."""

@@ -17,9 +17,17 @@ from teamsignals.association.regression import (
     Estimate,
     regress,
 )
-from teamsignals.association.variables import PERSON, WHOLE, Measure, Variable, Variables, aligned
+from teamsignals.association.variables import (
+    KEYS,
+    PERSON,
+    WHOLE,
+    Measure,
+    Variable,
+    Variables,
+    aligned,
+)
 from teamsignals.core.errors import InputError, Note, listing
-from teamsignals.core.signal import FloatArray
+from teamsignals.core.signal import BoolArray, FloatArray, IntArray
 from teamsignals.core.signal_types import MOTION, PROSODY, TRAJECTORIES
 from teamsignals.core.study import Study
 from teamsignals.core.terms import CROSS_JOIN, PERSON_MEASURES, SUMMARY_CHANNEL, TEAM_TEST
@@ -146,18 +154,14 @@ def find_effects(
     added = [m for name in measures for m in variables.measures(name) if m not in default]
     chosen = sorted(dict.fromkeys([*default, *added]), key=lambda measure: measure.personal)
     rated = set(described.ratings["item"])
-    controls = [
-        name
-        if name in (*described.columns, *rated)
-        else variables.measures(name, "--control")[0].name
-        for name in controls
-    ]
-    analysis = _Analysis(variables, {name: variables.variable(name) for name in controls})
+    of_tables = {*described.columns, *rated}
+    names = [n if n in of_tables else variables.measures(n, "--control")[0].name for n in controls]
+    analysis = _Analysis(variables, {name: variables.variable(name) for name in names})
     effects = [effect for to in outcomes for effect in analysis.effects(to, chosen)]
     if unused := [m.name for m in added if m not in {effect.measure for effect in effects}]:
         raise InputError(
-            f"--measure {listing(unused)} is one person's, and {listing(outcomes)} has no rating "
-            "by or of a person who was measured. Give a team's, such as the median."
+            f"--measure {listing(unused)} has no value where {listing(outcomes)} has. A person's "
+            "own measure needs ratings by or of the people who were measured."
         )
     if not effects:
         raise InputError(
@@ -246,6 +250,7 @@ class _Analysis:
         groups = rows.groupby(["meeting", "person"]).ngroup().to_numpy()
         within = groups if level == "within" else None
         curved = dependence.teams.max() + 1 >= _MIN_TEAMS_FOR_CURVES
+        pairs: list[tuple[str | float, ...]] = [*combinations(conditions, 2)]
         common = self._covariates(rows, level, curved)
         for measure in measures:
             values = aligned(self.variables.variable(measure.name), rows).to_numpy(float)
@@ -259,7 +264,7 @@ class _Analysis:
                 for name, columns in covariates.items()
                 if _varies(columns[known], groups[known] * (level == "within"))
             }
-            for pair in list(combinations(conditions, 2)) or [()]:
+            for pair in pairs or [()]:
                 response, predictor = outcome, values
                 if pair:
                     sides = [outcome == condition for condition in pair]
@@ -327,14 +332,12 @@ class _Analysis:
         return covariates
 
     def _amounts(
-        self, measure: Measure, rows: pd.DataFrame, known: FloatArray, curved: bool
+        self, measure: Measure, rows: pd.DataFrame, known: BoolArray, curved: bool
     ) -> dict[str, FloatArray]:
         """Collect, for a measure of synchrony, how much of its signal and of movement there is."""
         signal, types = measure.signal, self.variables.types
-        coordination = (
-            signal.form in ("series", "axes", "events") or signal.name == TRAJECTORIES.name
-        )
-        if not coordination or measure.term in PERSON_MEASURES:
+        has_amount = signal.form in ("series", "axes", "events") or signal.name == TRAJECTORIES.name
+        if not has_amount or measure.term in PERSON_MEASURES:
             return {}
         own = [signal.name] if signal.name in types else signal.name.split(CROSS_JOIN, 1)
         amounts: dict[str, FloatArray] = {}
@@ -343,7 +346,9 @@ class _Analysis:
             if name not in types:
                 continue
             amount = self.variables.amount(name)
-            values = [aligned(amount, keys).to_numpy() for keys in (rows, rows.assign(person=""))]
+            values = [
+                aligned(amount, keys).to_numpy(float) for keys in (rows, rows.assign(person=""))
+            ]
             # Another signal's amount must not cost the meetings that lack that signal.
             if name in own or np.isfinite(values)[:, known].all():
                 title = MOVEMENT if types[name].is_movement else f"the level of {name}"
@@ -368,7 +373,7 @@ def _curve(values: FloatArray, curved: bool) -> FloatArray:
     return values[:, None]
 
 
-def _varies(columns: FloatArray, groups: FloatArray) -> bool:
+def _varies(columns: FloatArray, groups: IntArray) -> bool:
     by_group = pd.DataFrame(columns.round(9)).groupby(groups)
     return bool((by_group.max() > by_group.min()).any(axis=None))
 
@@ -388,11 +393,8 @@ def _agreement(variables: Variables, item: str) -> Iterator[Agreement]:
         "within": timed.assign(value=(timed["value"] - levels).round(9)),
     }
     for level, rows in by_level.items():
-        values, places = (
-            rows["value"].to_numpy(),
-            rows.groupby(["meeting", "person", "start"]).indices,
-        )
-        units = [values[unit] for unit in places.values() if len(unit) > 1]
+        values, rated_alike = rows["value"].to_numpy(), rows.groupby(KEYS).indices.values()
+        units = [values[unit].tolist() for unit in rated_alike if len(unit) > 1]
         if np.isfinite(alpha := krippendorff_alpha(units)):
             raters = float(np.mean(list(map(len, units))))
             reliability = raters * max(alpha, 0) / (1 + (raters - 1) * max(alpha, 0))

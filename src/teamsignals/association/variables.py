@@ -207,7 +207,8 @@ class Variables:
         if name.endswith(f".{PERSON}"):
             return _with_team(self._personal[self._personal["name"] == name])
         whole = _of_meetings(self._whole.reindex(columns=[name])[name])
-        return pd.concat([whole, self._features[name]])
+        both: Variable = pd.concat([whole, self._features[name]])
+        return both
 
     def amount(self, signal: str) -> Variable:
         """Get how much of a signal there is: its mean, or its SD if it has a sign."""
@@ -270,7 +271,7 @@ class Variables:
             {"value": "sum", "seconds": "sum", "shorter": "max"}
         )
         sums = sums[sums["seconds"] >= _MIN_OVERLAP * sums["shorter"]]
-        return (sums["value"] / sums["seconds"]).reset_index(name="value")
+        return sums.assign(value=sums["value"] / sums["seconds"])[["value"]].reset_index()
 
     def _badge_movement(self, signal: str) -> Iterator[tuple[str, str, float, float]]:
         """Measure the SD of the acceleration's size in g, as the tables have only z-scores."""
@@ -331,11 +332,13 @@ class Variables:
             f"{feature_prefix(type_of(signal, self.types).modality, signal, channel)}.{measure}"
             for signal, channel, measure in labels.size().index
         ]
-        name = pd.Index([f"{name}.{PERSON}" for name in names], "category")[labels.ngroup()]
+        name = pd.Categorical([f"{name}.{PERSON}" for name in names])[labels.ngroup().to_numpy()]
         return table[[*KEYS, "value"]].assign(name=name)
 
     def _stacked(self, table: str) -> pd.DataFrame:
-        parts = [getattr(result.tables, table) for result in self.results.values()]
+        parts: list[pd.DataFrame] = [
+            getattr(result.tables, table) for result in self.results.values()
+        ]
         return pd.concat(parts, ignore_index=True)
 
 

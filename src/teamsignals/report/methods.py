@@ -176,6 +176,11 @@ def _signals(study: Study, results: Sequence[MeetingResult], types: SignalTypes)
             "were measured with Praat through Parselmouth (Jadoul et al. 2018), and speech rate "
             "from syllable nuclei (De Jong and Wempe 2009)."
         )
+    if "words" in types:
+        yield (
+            "From the transcripts came the rate of words, word classes by fixed English lists, "
+            "lexical entrainment, style matching and repetition."
+        )
     if TRAJECTORIES.name in types:
         yield "Movement shapes were HOG descriptors along dense trajectories."
 

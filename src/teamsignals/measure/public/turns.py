@@ -121,7 +121,7 @@ def _read_turns(turns: pd.DataFrame) -> pd.DataFrame:
         raise InputError("The turns have no rows.")
     start, end = _seconds(turns["start"]), _seconds(turns["end"])
     if (faulty := ~(np.isfinite(start + end) & (start <= end))).any():
-        row = faulty.argmax()
+        row = int(faulty.argmax())
         raise InputError(
             f"The turn in row {turns.index[row]} runs from {turns['start'].iloc[row]} to "
             f"{turns['end'].iloc[row]}. Give both in seconds, the start first."

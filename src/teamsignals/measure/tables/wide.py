@@ -79,7 +79,7 @@ def whole_features(results: Sequence[MeetingResult]) -> pd.DataFrame:
     """Tabulate each feature over the whole of each meeting."""
     table = pd.DataFrame([r.features for r in results], [r.meeting.name for r in results])
     # These exist only for segments, as a recurrence plot has a fixed size.
-    if slow := [name for name in table if str(name).split(".")[-2] in SLOW_RECURRENCE]:
+    if slow := [name for name in table.columns if name.split(".")[-2] in SLOW_RECURRENCE]:
         table[slow] = np.array([r.tables.features.reindex(columns=slow).mean() for r in results])
     return table.copy()  # in one block, so that a column can be added
 

@@ -17,7 +17,7 @@ from itertools import chain, count
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from teamsignals.app.workspace import EARLIER_TABLES, Workspace
+from teamsignals.app.workspace import EARLIER_TABLES, RESULTS, Workspace
 from teamsignals.core.errors import InputError
 from teamsignals.core.files import atomic
 from teamsignals.core.study import Meeting
@@ -33,6 +33,7 @@ _COPIES = "recordings"
 _WAITING = ".waiting"
 _ADDED = ".added"
 
+_NO_RECORDINGS = (RESULTS, EARLIER_TABLES)
 _BLOCK_BYTES = 2**20
 _SPARE_BYTES = 2**28  # of the disk that are left for results; by convention
 _MOST_FILES = 2_000  # proposed at once: 100 calls of 20 tracks
@@ -76,7 +77,7 @@ def waiting_folder(workspace: Workspace) -> Path | None:
     for marker in (workspace.folder / _COPIES).glob(f"*/{_WAITING}"):
         if any(_files_in(marker.parent)):
             return marker.parent
-    is_new = not workspace.stamps() and not any((workspace.folder / _COPIES).glob(f"*/{_ADDED}"))
+    is_new = not (workspace.has_tables or any((workspace.folder / _COPIES).glob(f"*/{_ADDED}")))
     return workspace.folder if is_new and any(_files_in(workspace.folder)) else None
 
 
@@ -122,13 +123,14 @@ def propose(workspace: Workspace, folder: Path) -> tuple[list[Proposal], list[st
     titles = Counter(name_key(title_of(name)) for name in names)
     teams = {name_key(title_of(meeting.name)): meeting.team for meeting in study.meetings}
     teams |= {name_key(meeting.team): meeting.team for meeting in study.meetings}
+    untitled = study.meetings[-1].team if len(set(teams.values())) == 1 else "My team"
     proposals = []
     for name, files in zip(names, groups, strict=True):
         title = title_of(name)
         if not title or (titles[name_key(title)] == 1 and name_key(title) not in teams):
             above = (title_of(part) for part in reversed(files[0].relative_to(folder).parts[:-1]))
             title = next((other for other in above if other and other != title), title)
-        team = teams.setdefault(name_key(title), title or "My team")
+        team = teams.setdefault(name_key(title), title or untitled)
         saved = date.fromtimestamp(files[0].stat().st_mtime)
         day = date_of(files[0].relative_to(folder).as_posix(), saved)
         relative = [path.relative_to(folder).as_posix() for path in files]
@@ -210,7 +212,7 @@ def date_of(name: str, saved: date) -> date | None:
 def _files_in(folder: Path) -> Iterator[Path]:
     """Yield the files that may be recordings: none that is hidden, a result, or Zoom's chat."""
     for root, folders, names in os.walk(folder):
-        folders[:] = sorted(n for n in folders if not n.startswith(".") and n != EARLIER_TABLES)
+        folders[:] = sorted(n for n in folders if not n.startswith(".") and n not in _NO_RECORDINGS)
         if RUN_FILE in names:
             folders.clear()
             continue

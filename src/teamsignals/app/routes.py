@@ -29,12 +29,12 @@ from werkzeug.exceptions import HTTPException
 
 from teamsignals.api.forgetting import forget
 from teamsignals.api.simulation import simulate_study
-from teamsignals.api.studies import fetch_weights
 from teamsignals.app import intake
 from teamsignals.app.results import INDEX, people_file, sheet_file
 from teamsignals.app.work import Work, describe_os_error
-from teamsignals.app.workspace import EARLIER_TABLES, Workspace
+from teamsignals.app.workspace import EARLIER_TABLES, Workspace, rows_version
 from teamsignals.core.errors import InputError, TeamSignalsError
+from teamsignals.core.limits import MAX_PEOPLE
 from teamsignals.core.study import Meeting, meeting_numbers
 from teamsignals.core.text import file_name, natural_order
 from teamsignals.core.version import RUN_FILE
@@ -61,7 +61,7 @@ SAMPLE = Design(
 FULL_MEGABYTES = 31  # of the files of `pretrained.FULL_MODELS`
 
 _EDITOR_SCRIPTS = ("page.js", "player.js", "corrections.js", "boxes.js", "editor.js")
-_POLICY = "default-src 'self' blob: data:; style-src 'unsafe-inline'; base-uri 'none'"
+_POLICY = "default-src 'self' blob: data:; script-src 'self'; style-src 'unsafe-inline'"
 # A report's pages have a stricter one of their own, but a study may come from someone else.
 _FILE_POLICY = (
     "default-src 'self' blob: data: 'unsafe-inline'; connect-src 'none'; form-action 'none'"
@@ -100,6 +100,7 @@ class _Details(BaseModel):
     team: _Team
     day: date | None
     guests: list[str] = []
+    speakers: int | None = Field(None, ge=1, le=MAX_PEOPLE)
 
 
 class _Renamed(BaseModel):
@@ -166,7 +167,8 @@ def make_app(work_of: Callable[[bool], Work], stop: Event) -> WSGIApplication:
 
     @app.post("/models")
     def install_models() -> ResponseReturnValue:
-        fetch_weights(full=True)
+        for model in pretrained.FULL_MODELS:
+            model.fetch()
         return {}
 
     @app.post("/quit")
@@ -250,7 +252,9 @@ def cancel() -> ResponseReturnValue:
 @pages.post("/meeting")
 def describe() -> ResponseReturnValue:
     details = _Details.model_validate(request.json)
-    _workspace().describe(details.meeting, details.team, details.day, details.guests)
+    _workspace().describe(
+        details.meeting, details.team, details.day, details.guests, details.speakers
+    )
     return {}
 
 
@@ -283,8 +287,10 @@ def people() -> ResponseReturnValue:
         return waiting
     workspace = _workspace()
     content = workspace.result(people_file(team))
-    current = {entry.meeting.name for entry in listed}
+    current = {entry.meeting.name: rows_version(entry.meeting) for entry in listed}
     meetings = [m for m in content.get("meetings", ()) if m["name"] in current]
+    if any(meeting["given"] != current[meeting["name"]] for meeting in meetings):
+        return _render("waiting.html", team=team)
     for meeting in meetings:
         for view in (view for camera in meeting["cameras"] for view in camera["views"]):
             view["picture"] = f"{_address(workspace.results)}/{view['picture']}"
@@ -397,7 +403,7 @@ def _explain(error: Exception) -> ResponseReturnValue:
             describe_os_error(error),
         )
     elif isinstance(error, ValidationError):
-        text = " ".join(f"{each['loc'][-1:]}: {each['msg']}." for each in error.errors())
+        text = " ".join(f"{e['msg']}: {'.'.join(map(str, e['loc']))}." for e in error.errors())
     return _render("error.html", text=text) if request.method == "GET" else {"error": text}, status
 
 

@@ -61,9 +61,13 @@ class Progress:
 
 
 class Outcome(NamedTuple):
-    """How a run ended: with an `error` of the whole, or with `failures` of all its meetings."""
+    """How a run ended: with an `error` of the whole, or with `failures` of all its meetings.
+
+    `unfinished` are the new meetings that an error kept from being analyzed.
+    """
 
     error: str = ""
+    unfinished: frozenset[str] = frozenset()
     failures: dict[str, str] = {}  # noqa: RUF012
 
 
@@ -97,9 +101,9 @@ class Work:
         return progress or (Progress(queue) if queue else None)
 
     def analyze(self, names: set[str]) -> None:
-        """Queue meetings, and try again what failed."""
+        """Queue meetings or, with no `names`, try again what an error stopped."""
         with self.workspace.lock:
-            self.workspace.queue |= names
+            self.workspace.queue |= names or self.outcome.unfinished
             if self.outcome.error:
                 self.outcome, self._settled = Outcome(), None
 
@@ -145,12 +149,15 @@ class Work:
         """Analyze the results' meetings and the `new` ones, which have these `inputs`."""
         self._progress = progress = Progress(new)
         try:
-            outcome = self._follow(progress, inputs)
+            try:
+                outcome = self._follow(progress, inputs)
+            except TeamSignalsError as error:  # the results are of a newer version
+                outcome = Outcome(str(error))
             with self.workspace.lock:
                 if outcome:
                     self.workspace.queue -= new
                     self._settled = inputs._replace(forgotten=self._inputs().forgotten)
-                    self.outcome = outcome
+                    self.outcome = outcome._replace(unfinished=frozenset(new))
         finally:
             self._progress = None
 
@@ -165,7 +172,8 @@ class Work:
             self._pipe.send((self.workspace.folder, old, progress.new))
             while True:
                 message = self._pipe.recv() if self._pipe.poll(_LOOK_EVERY) else None
-                edited = progress.new and self.workspace.stamps() != inputs.tables
+                now = self.workspace.stamps(), self.workspace.queue
+                edited = progress.new and now != (inputs.tables, progress.new)
                 if edited or self._interrupt.is_set():
                     break
                 if isinstance(message, Outcome):

@@ -18,7 +18,7 @@ from typing import Any
 from teamsignals.core.cache import key_of
 from teamsignals.core.errors import InputError
 from teamsignals.core.files import atomic, stamp
-from teamsignals.core.study import Meeting, Member, Study
+from teamsignals.core.study import Meeting, Member, Source, Study
 from teamsignals.formats.study import tables
 from teamsignals.formats.study.reader import read_study, survey_study
 from teamsignals.formats.study.settings import SETTINGS_FILE
@@ -37,12 +37,15 @@ class Workspace:
     def __init__(self, folder: Path) -> None:
         self.folder, self.results, self.lock = folder, folder / RESULTS, RLock()
 
+    @property
+    def has_tables(self) -> bool:
+        """Whether the folder is a study yet."""
+        return self._table(tables.RECORDINGS) is not None
+
     def study(self) -> Study:
         """Read the study, or raise an InputError with the problems of its tables."""
         with self.lock:
-            if self._table(tables.RECORDINGS) is None:
-                return Study(self.folder.name, ())
-            return read_study(self.folder)
+            return read_study(self.folder) if self.has_tables else Study(self.folder.name, ())
 
     def meeting(self, name: str) -> Meeting:
         """Look up a meeting."""
@@ -86,11 +89,16 @@ class Workspace:
             self.queue |= {meeting.name for meeting in meetings}
             self._save(replace(study, meetings=(*study.meetings, *dated)))
 
-    def describe(self, name: str, team: str, day: date | None, guests: Collection[str]) -> None:
-        """Give a meeting another team or date, and say who is left out of its figures."""
+    def describe(
+        self, name: str, team: str, day: date | None, guests: Collection[str], speakers: int | None
+    ) -> None:
+        """Set a meeting's team, its date, who is left out, and how many share its microphone."""
         with self.lock:
             study, before = self.study(), self.meeting(name)
-            after = replace(before, team=team, members=with_guests(before, guests))
+            after = replace(before, team=team, members=_with_guests(before, guests))
+            after = replace(
+                after, sources=tuple(_with_speakers(r, speakers) for r in after.sources)
+            )
             if day != (before.started_at and before.started_at.date()):
                 clock = before.started_at.timetz() if before.started_at else time()
                 when = day and _in_zone_of(study, datetime.combine(day, clock))
@@ -176,11 +184,20 @@ def rows_version(meeting: Meeting) -> str:
     return key_of([replace(row, where="") for row in meeting.sources])
 
 
-def with_guests(meeting: Meeting, guests: Collection[str]) -> tuple[Member, ...]:
+def _with_guests(meeting: Meeting, guests: Collection[str]) -> tuple[Member, ...]:
     """List the meeting's members so that exactly `guests` are left out."""
     listed = {member.person: member for member in meeting.members}
     members = {guest: Member(guest) for guest in guests} | listed
     return tuple(replace(member, include=name not in guests) for name, member in members.items())
+
+
+def _with_speakers(row: Source, speakers: int | None) -> Source:
+    """Put the number of speakers into a row whose sound may be shared, or take it out."""
+    shared = row.kind == "video" or (row.kind == "audio" and (row.voice or not row.person))
+    if not shared:
+        return row
+    select = {**row.select, "speakers": str(speakers or "")}
+    return replace(row, select={name: value for name, value in select.items() if value})
 
 
 def _in_zone_of(study: Study, when: datetime | None) -> datetime | None:

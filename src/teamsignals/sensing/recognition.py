@@ -35,8 +35,10 @@ _MIN_SECONDS = 1.0  # of speech for an embedding, as in the diariser
 _PORTRAIT_PIXELS = 48  # to a side, at which colours are counted
 _STRIPES = 4  # hair, eyes, mouth and collar
 _COLOUR_BINS = (8, 16, 16)  # of CIELAB's L, a and b
-_SAME_LOOK = 0.75  # Bhattacharyya coefficient from which two looks speak for one person
-_LOOK_WEIGHT = 0.5  # of a look against a voice
+# Bhattacharyya coefficient from which two looks speak for one person; set on two real clips.
+_SAME_LOOK = 0.67
+_LOOK_WEIGHT = 0.5  # of a look against a voice; by convention
+_NEW_LOOK = -0.1  # the lowest score of a look, as clothes and light change; by convention
 
 
 class Clip(NamedTuple):
@@ -157,7 +159,7 @@ def _scores(a: Sighting, b: Sighting) -> Iterator[float]:
         similarity = (cosine - encoder.impostor_cosine) / (1 - encoder.impostor_cosine)
         yield float(similarity - encoder.same_voice)
     if a.look is not None and b.look is not None:
-        yield _LOOK_WEIGHT * float(a.look @ b.look - _SAME_LOOK)
+        yield max(_LOOK_WEIGHT * float(a.look @ b.look - _SAME_LOOK), _NEW_LOOK)
 
 
 def _embed(clips: Sequence[Clip]) -> Voice:

@@ -98,9 +98,10 @@ const ticks = (fieldset, names, ticked) => {
 const dialogs = {
   details(form, team, meetings, meeting) {
     part(form, "title").textContent = meeting.name;
-    [form.team.value, form.day.value] = [team, meeting.day];
+    [form.team.value, form.day.value, form.speakers.value] = [team, meeting.day, meeting.speakers ?? ""];
+    part(form, "speakers").hidden = !meeting.recorded;
     const guests = ticks(part(form, "guests"), [...new Set([...meeting.named, ...meeting.guests])], meeting.guests);
-    return (button) => post("meeting", { meeting: meeting.name, team: form.team.value, day: form.day.value || null, guests: guests() }, button);
+    return (button) => post("meeting", { meeting: meeting.name, team: form.team.value, day: form.day.value || null, guests: guests(), speakers: form.speakers.value || null }, button);
   },
   rename(form, team) {
     form.elements.title.value = team;

@@ -35,7 +35,9 @@ class StudyEditor extends Editor {
       const name = theirs?.saved ? theirs.nameOf(other.person) : other.person;
       if (theirs && name && !theirs.isLabel(name) && !edits.meeting.people.includes(name)) return tidyName(name);
     }
-    return null;
+    // A personal microphone's file is often called after its wearer.
+    const [, first, rest] = /^Mic (\p{L})([\p{L} '-]+)$/u.exec(person) ?? [];
+    return first ? first.toUpperCase() + rest : null;
   }
   suggest(edits) {
     if (edits.changed) return;

@@ -22,28 +22,31 @@ def union(spans: ArrayLike, *, bridge: float = 0.0) -> Spans:
     """Sort pairs of times into `Spans`, joining those that touch or are under `bridge` apart."""
     pairs = np.asarray(spans, float).reshape(-1, 2)
     pairs = pairs[pairs[:, 1] > pairs[:, 0]]
-    if not len(pairs):
+    if len(pairs) < 2:
         return pairs
     pairs = pairs[np.argsort(pairs[:, 0], kind="stable")]
     ends = np.maximum.accumulate(pairs[:, 1])
     gaps = np.round(pairs[1:, 0] - ends[:-1], 9)
-    apart = (gaps > 0) & (gaps >= bridge)
-    return np.column_stack([pairs[np.r_[True, apart], 0], ends[np.r_[apart, True]]])
+    opens = np.ones(len(pairs) + 1, bool)  # each pair opens a span or not, and so does the end
+    opens[1:-1] = (gaps > 0) & (gaps >= bridge)
+    merged = pairs[opens[:-1]]
+    merged[:, 1] = ends[opens[1:]]
+    return merged
 
 
 def union_of(many: Iterable[Spans], *, bridge: float = 0.0) -> Spans:
     """Return the time in any of `many`, which may be empty."""
-    return union(np.vstack([np.empty((0, 2)), *many]), bridge=bridge)
+    return union(np.concatenate([np.empty(0), *map(np.ravel, many)]), bridge=bridge)
 
 
 def complement(spans: Spans) -> Spans:
     """Return all time outside `spans`."""
-    return union(np.r_[-np.inf, spans.ravel(), np.inf])
+    return union(np.concatenate([[-np.inf], spans.ravel(), [np.inf]]))
 
 
 def intersect(a: Spans, b: Spans) -> Spans:
     """Return the time in both."""
-    return without(a, complement(b))
+    return complement(union_of([complement(a), complement(b)]))
 
 
 def without(a: Spans, b: Spans) -> Spans:
@@ -82,8 +85,11 @@ def covered(spans: Spans, rate: float, length: int) -> BoolArray:
 
 def interval_table(rows: Iterable[tuple[str, float, float, str]] = ()) -> pd.DataFrame:
     """Build the table of `Intervals` from rows of person, start, end and label."""
-    table = pd.DataFrame(list(rows), columns=["person", "start", "end", "label"])
-    return table.astype({"person": "str", "start": float, "end": float, "label": "str"})
+    person, start, end, label = list(zip(*rows, strict=True)) or [()] * 4
+    times = {"start": np.array(start, float), "end": np.array(end, float)}
+    return pd.DataFrame(
+        {"person": pd.array(person, "str"), **times, "label": pd.array(label, "str")}
+    )
 
 
 @dataclass(frozen=True)
@@ -104,8 +110,8 @@ class Intervals:
 
     def spans(self, person: str, *, bridge: float = 0.0) -> Spans:
         """Merge the intervals of `person`, closing gaps under `bridge` seconds."""
-        is_person = self.table["person"].to_numpy() == person
-        return union(self.table[["start", "end"]].to_numpy()[is_person], bridge=bridge)
+        people, start, end = (self.table[name].to_numpy() for name in ("person", "start", "end"))
+        return union(np.column_stack([start, end])[people == person], bridge=bridge)
 
     @property
     def unattributed(self) -> Spans:

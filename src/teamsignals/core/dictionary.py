@@ -4,11 +4,12 @@ from collections.abc import Iterable, Sequence
 
 import pandas as pd
 
-from teamsignals.core import synchrony_terms, terms, turn_terms
+from teamsignals.core import synchrony_terms, terms, turn_terms, word_terms
 from teamsignals.core.signal_types import (
     BUILT_IN,
     PROSODY,
     TURNS,
+    WORDS,
     SignalType,
     SignalTypes,
     type_of,
@@ -85,6 +86,10 @@ def _sections(added: Sequence[SignalType]) -> list[tuple[str, str, dict[str, Ter
         ("teams", _SERIES, terms.GROUP_MEASURES),
         ("teams", TURNS.name, turn_terms.TEAM),
         ("transitions", TURNS.name, turn_terms.TRANSITION_COLUMNS),
+        ("people", WORDS.name, word_terms.PERSON),
+        ("pairs, teams", WORDS.name, word_terms.PAIR),
+        ("pairs", WORDS.name, _both_ways(word_terms.DIRECTED)),
+        ("teams", WORDS.name, word_terms.DIRECTED | word_terms.TEAM),
         ("people", _SELECTED, synchrony_terms.PERSON),
         ("pairs, teams", _SELECTED, synchrony_terms.PAIR),
         ("pairs", _SELECTED, _both_ways(synchrony_terms.DIRECTED | synchrony_terms.ACROSS)),
@@ -161,6 +166,9 @@ def _feature_measure(signal_type: SignalType, measure: str, statistic: str) -> t
     """Find a feature's measure, and whom its statistic runs over."""
     if signal_type.form == "turns":
         person, pair, team = turn_terms.PERSON, turn_terms.PAIR, turn_terms.TEAM
+    elif signal_type.form == "words":
+        person, team = word_terms.PERSON, word_terms.TEAM
+        pair = word_terms.PAIR | word_terms.DIRECTED
     elif signal_type.form == "samples":
         person, pair, team = _summaries(signal_type), terms.MIXTURE_MEASURES, {}
     elif measure in synchrony_terms.DIRECTED:

@@ -60,6 +60,9 @@ class Evidence:
         Whether the `turns` could as well be those of more or fewer people.
     captions
         Who holds the captions, which gives speaking shares and nothing more.
+    transcripts
+        The words of each transcript, as `sensing.transcripts` describes them, if the study uses
+        words. Once speakers are known they are joined into one.
     codes
         By coder, the one who supplies the labels first.
     pose
@@ -76,6 +79,7 @@ class Evidence:
     turns: Intervals | None = None
     count_in_doubt: bool = False
     captions: Intervals | None = None
+    transcripts: list[Intervals] = field(default_factory=list)
     events: dict[str, Intervals] = field(default_factory=dict)
     codes: dict[str, Intervals] = field(default_factory=dict)
     pose: Signal | None = None

@@ -74,6 +74,32 @@ class HeatMaps:
 
 
 @dataclass(frozen=True)
+class WordCounts:
+    """All that is kept of what was said: numbers by word, in the order of the alphabet.
+
+    Attributes
+    ----------
+    english
+        Whether the transcript is in English.
+    team
+        Everyone's counts over the meeting.
+    people
+        Each person's counts over the meeting, if they said enough to be compared.
+    segments
+        The team's counts in each segment.
+    offered
+        A person, one who answered them, and for each word the share of the answers' words that
+        followed a turn which held it. That gives how much anyone would repeat by chance.
+    """
+
+    english: bool
+    team: dict[str, float]
+    people: dict[str, dict[str, float]]
+    segments: list[dict[str, float]]
+    offered: list[tuple[str, str, dict[str, float]]]
+
+
+@dataclass(frozen=True)
 class MeetingResult:
     """One analyzed meeting, from `start` to `end` of its clock.
 
@@ -107,6 +133,7 @@ class MeetingResult:
     traces: dict[str, FloatArray] = field(default_factory=dict)
     heat_maps: dict[str, HeatMaps] = field(default_factory=dict)
     features: dict[str, float] = field(default_factory=dict)
+    words: WordCounts | None = None
 
 
 def study_types(results: Iterable[MeetingResult]) -> dict[str, SignalType]:

@@ -18,7 +18,7 @@ from teamsignals.core.text import name_key
 FeatureSet = Literal["paper", "extended"]
 Dimension = Literal["task", "vitality", "satisfaction"]
 Stream = Literal["skeletons", "pictures", "signals"]
-PerformanceModel = Literal["stack", "mean", "attributes", "features", "sparse", "network"]
+PerformanceModel = Literal["stack", "mean", "attributes", "features", "sparse", "words", "network"]
 Null = Literal["shift", "shuffle"]
 Choice = Literal[
     "windowed_correlation",
@@ -43,6 +43,7 @@ _LEFT_TO_THE_STUDY = {
     "chance": {"surrogates", "null", "block", "pseudo_teams"},  # the seed also starts the mixtures
     "video": {"crops"},
     "speech": {"speakers"},
+    "words": {"use"},  # only the study knows whether its people agreed to that
 }
 # Our wording for pydantic's errors, by their type.
 _TYPE_MESSAGES = {
@@ -145,6 +146,12 @@ class Speech(Section):
     speakers: int | None = Field(
         None, ge=1, le=MAX_PEOPLE, description="Speakers in a room's microphone; found if left out"
     )
+
+
+class Words(Section):
+    """What is said, in a meeting that has a transcript."""
+
+    use: bool = Field(False, description="Measure [the words](words.md); if not, they are dropped")
 
 
 class Output(Section):
@@ -324,6 +331,7 @@ class Settings(Section):
     mixtures: Mixtures = Mixtures()
     video: Video = Video()
     speech: Speech = Speech()
+    words: Words = Words()
     output: Output = Output()
     cohesion: Cohesion = Cohesion()
     performance: Performance = Performance()

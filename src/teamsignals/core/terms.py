@@ -6,8 +6,8 @@ pairs    `PAIR_MEASURES` on series and events, and `MIXTURE_MEASURES` on samples
 teams    the pair measures but `lag`, with a `statistic` over pairs, and `GROUP_MEASURES`, whose
          statistic is `WHOLE_TEAM`.
 
-Turn-taking has its measures in `turn_terms`, and those that settings add are in `synchrony_terms`.
-The signals themselves are described in `signal_types`.
+Turn-taking has its measures in `turn_terms`, words theirs in `word_terms`, and those that settings
+add are in `synchrony_terms`. The signals themselves are described in `signal_types`.
 """
 
 from typing import NamedTuple
@@ -144,7 +144,11 @@ STATISTICS = {
 
 COLUMNS = {
     "value": Term("Value", "The measure. Empty where coverage is too low or it is undefined."),
-    "chance": Term("Chance", "Its mean when each person's signal is shifted or shuffled in time."),
+    "chance": Term(
+        "Chance",
+        "Its mean when each person's signal is shifted or shuffled in time; for "
+        "words, with strangers.",
+    ),
     "z": Term("Above chance", "Distance from chance in the shifted copies' SDs.", "SDs", _ALIKE),
     "p": Term("p", "Share of shifted copies at least as coordinated, counting the real one."),
     "q": Term("q", "p adjusted for all tests in the meeting's table (Benjamini–Hochberg)."),

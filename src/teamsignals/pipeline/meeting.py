@@ -20,6 +20,7 @@ from teamsignals.sensing.annotations import overruns, place_annotations, read_fi
 from teamsignals.sensing.job import Job, KeptTime
 from teamsignals.sensing.names import Links, having_met, named_in, rename_video, stray_names
 from teamsignals.sensing.placing import meeting_span
+from teamsignals.sensing.transcripts import with_speakers
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,12 @@ def merge(
     start, end = meeting_span(meeting, recorded)
     _check_span(meeting, gathered, start, end)
 
+    # Words get their speakers first, so that a guest's go with the guest.
+    turns = (
+        joined(gathered.annotations.turns, gathered.sound.turns) or gathered.annotations.captions
+    )
+    transcripts = with_speakers(gathered.annotations.transcripts, turns)
+    gathered = replace(gathered, annotations=replace(gathered.annotations, transcripts=transcripts))
     evidence = _joined(meeting, _trimmed(meeting, gathered, union([start, end])))
     notes = [
         *notes,
@@ -83,7 +90,7 @@ def merge(
 
 def _gather_files(meeting: Meeting, job: Job) -> Gathered:
     """Gather the annotations and the devices, whose files name their people."""
-    files = read_files(meeting)
+    files = read_files(meeting, job.settings)
     annotations, devices = place_annotations(meeting, files), Evidence()
     if meeting.of_kind("acceleration", "series"):
         from teamsignals.sensing.devices.gather import gather as gather_devices
@@ -192,6 +199,7 @@ def _joined(meeting: Meeting, gathered: Gathered) -> Evidence:
         turns=joined(gathered.annotations.turns, gathered.sound.turns),
         count_in_doubt=gathered.sound.count_in_doubt,
         captions=gathered.annotations.captions,
+        transcripts=gathered.annotations.transcripts,
         codes=gathered.annotations.codes,
         pose=gathered.video.pose,
         views=gathered.video.views,

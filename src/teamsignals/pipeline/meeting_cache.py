@@ -9,13 +9,14 @@ from zipfile import ZipFile
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from pydantic import ConfigDict, TypeAdapter
 
 from teamsignals.core.cache import drop_stale
 from teamsignals.core.errors import Note
 from teamsignals.core.evidence import Evidence, View
 from teamsignals.core.files import atomic
-from teamsignals.core.results import Coding, HeatMaps, MeetingResult, Tables
+from teamsignals.core.results import Coding, HeatMaps, MeetingResult, Tables, WordCounts
 from teamsignals.core.signal_types import SignalType
 from teamsignals.core.study import Meeting
 from teamsignals.formats.tables.writer import signal_writers
@@ -43,6 +44,7 @@ class _Header:
     coding: Coding
     heat_maps: dict[str, HeatMaps]
     features: dict[str, float]
+    words: WordCounts | None
 
 
 def store(entry: Path, result: MeetingResult, evidence: Evidence) -> None:
@@ -74,7 +76,7 @@ def load(entry: Path) -> MeetingResult | None:
                 return None
             header = _adapter().validate_json(archive.read("header.json"))
             names = [*(field.name for field in fields(Tables)), "curves"]
-            tables = {name: pd.read_feather(io.BytesIO(archive.read(name))) for name in names}
+            tables = {name: _read_table(archive.read(name)) for name in names}
             traces = {
                 unquote(name.removeprefix(_TRACES_FOLDER)): np.load(io.BytesIO(archive.read(name)))
                 for name in archive.namelist()
@@ -87,6 +89,13 @@ def load(entry: Path) -> MeetingResult | None:
     result = MeetingResult(**vars(header), tables=Tables(**tables), curves=curves)
     heard = {person: np.reshape(spans, (-1, 2)) for person, spans in header.speech_observed.items()}
     return replace(result, speech_observed=heard, traces=traces)
+
+
+def _read_table(feather: bytes) -> pd.DataFrame:
+    """Read a small table. Threads and pandas's metadata would take most of the time."""
+    reader = pa.ipc.open_file(feather, options=pa.ipc.IpcReadOptions(use_threads=False))
+    table: pd.DataFrame = reader.read_all().replace_schema_metadata().to_pandas(use_threads=False)
+    return table
 
 
 @cache

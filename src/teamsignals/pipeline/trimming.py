@@ -21,7 +21,7 @@ from teamsignals.core.intervals import (
 )
 from teamsignals.core.samples import Samples, Series
 from teamsignals.core.signal import Signal, people_of
-from teamsignals.core.signal_types import TURNS
+from teamsignals.core.signal_types import TURNS, WORDS
 from teamsignals.core.study import Kind, Meeting
 from teamsignals.sensing.annotations import AnnotationFile, place_annotations
 from teamsignals.sensing.job import KeptTime
@@ -59,6 +59,8 @@ def trim(evidence: Evidence, kept: Kept) -> Evidence:
     codes = {
         by: _trim_intervals(data, partial(kept, ("codes",))) for by, data in evidence.codes.items()
     }
+    said = partial(kept, WORDS.source_kinds)
+    transcripts = [_trim_intervals(words, said) for words in evidence.transcripts]
     trimmed = replace(
         evidence,
         types=[],
@@ -67,6 +69,7 @@ def trim(evidence: Evidence, kept: Kept) -> Evidence:
         events={},
         turns=None,
         captions=evidence.captions and _trim_intervals(evidence.captions, spoken),
+        transcripts=[words for words in transcripts if words],
         codes={coder: data for coder, data in codes.items() if data},
     )
     if evidence.pose is not None:
@@ -92,7 +95,7 @@ def without_passers_by(
     absent = {person for part in (annotations, *devices) for person in named_in(part)}
     absent -= {member.person for member in meeting.members}
     absent -= {meeting.person(row.person) for row in meeting.sources}
-    for parts in ([annotations], devices):
+    for parts in ([annotations], devices) if absent else ():
         # Time is gone for a sensor if it is left out of every kind of row that the sensor has.
         spans = union_of(kept.spans(row.kind) for part in parts for row in part.sources)
         for part in parts:

@@ -10,17 +10,20 @@ import numpy as np
 
 from teamsignals.core.errors import InputError, Note, listing
 from teamsignals.core.evidence import Evidence
-from teamsignals.core.intervals import UNKNOWN, Intervals, Spans, interval_table, union_of
+from teamsignals.core.intervals import UNKNOWN, Intervals, Spans, interval_table, union, union_of
+from teamsignals.core.settings import Settings, Speech
 from teamsignals.core.signal_types import ACCELERATION, MOTION, TURNS, user_events
 from teamsignals.core.study import Meeting, Source
 from teamsignals.core.text import clock_time, name_key, natural_order
-from teamsignals.formats.annotations.reader import Annotations, read_annotations
+from teamsignals.formats.annotations.reader import NO_SPEAKERS, Annotations, read_annotations
 from teamsignals.sensing.job import Job
 from teamsignals.sensing.placing import row_spans
+from teamsignals.sensing.transcripts import place_words
 
 # By convention. Coding may well go on a little after the recordings stop.
 _MAX_OVERRUN = 2.0  # times the recordings' length
 _UNIT_ADVICE = "Check that its times are seconds, or minutes and seconds as in 1:15."
+_DEFAULTS = Settings()
 _SERIES_NAMES = (MOTION.name, ACCELERATION.name)  # events so named get a suffix
 
 
@@ -41,7 +44,7 @@ def gather(meeting: Meeting, job: Job) -> Evidence:
     return place_annotations(meeting, read_files(meeting))
 
 
-def read_files(meeting: Meeting) -> list[AnnotationFile]:
+def read_files(meeting: Meeting, settings: Settings = _DEFAULTS) -> list[AnnotationFile]:
     """Read the rows of the kinds turns, events and codes, or raise the problems of all at once."""
     sources = meeting.of_kind("turns", "events", "codes")
     named = [*(member.person for member in meeting.members), *(s.person for s in meeting.sources)]
@@ -51,10 +54,19 @@ def read_files(meeting: Meeting) -> list[AnnotationFile]:
     # Turns that name their speakers come first: they tell who is there, which helps with the rest.
     for i, source in sorted(enumerate(sources), key=lambda s: (s[1].person, s[1].kind != "turns")):
         try:
-            contents[i] = read_annotations(source, meeting, known)
+            contents[i] = read_annotations(source, meeting, known, words=settings.words.use)
+            if contents[i].by_word:
+                contents[i] = _as_utterances(contents[i], settings.speech)
             known |= dict.fromkeys(filter(None, contents[i].people))
         except InputError as error:
             problems += error.problems
+    named_turns = any(sources[i].kind == "turns" and c.people for i, c in contents.items())
+    if not (problems or named_turns or meeting.of_kind("audio", "video")):
+        problems += (
+            sources[i].problem(f"{sources[i].path.name} {NO_SPEAKERS}")
+            for i, content in contents.items()
+            if content.nameless
+        )
     if problems:
         raise InputError(*dict.fromkeys(problems))
     return [AnnotationFile(source, contents[i]) for i, source in enumerate(sources)]
@@ -72,6 +84,8 @@ def place_annotations(
     notes = dict.fromkeys(note for _, content in files for note in content.notes)
     ignored = tuple(f"{person} " for person in ignoring)
     evidence = Evidence(sources=rows, notes=[n for n in notes if not n.text.startswith(ignored)])
+
+    evidence.transcripts = place_words(files)
 
     everyone = {member.person for member in meeting.members if member.include}
     everyone |= {person for _, content in files for person in content.people}
@@ -122,11 +136,24 @@ def overruns(meeting: Meeting, annotated: Evidence, end: float) -> Iterator[Note
             yield Note(name.capitalize(), text, urgent=True)
 
 
+def _as_utterances(content: Annotations, speech: Speech) -> Annotations:
+    """Join each person's words across short pauses, but none that the built-in models count."""
+    pause = min(speech.min_pause, Speech().min_pause)
+    rows = [
+        (person, start, end, "")
+        for person in content.people
+        for start, end in union(
+            [r[1:3] for r in content.rows if r[0] == person], bridge=pause
+        ).tolist()
+    ]
+    return replace(content, rows=rows)
+
+
 def _grouped(files: Sequence[AnnotationFile]) -> dict[tuple[str, str], list[AnnotationFile]]:
     """Group the files by their kind, and by the name of their events or of their coder."""
     groups = defaultdict(list)
     spellings: dict[str, str] = {}
-    for file in files:
+    for file in (file for file in files if not file.content.nameless):
         source, name = file.source, ""
         if source.kind == "codes":
             name = source.coder

@@ -45,8 +45,8 @@ def test_captions_give_names_and_times_only(tmp_path, text):
 
 def test_words_before_a_colon_are_not_taken_for_a_name(tmp_path):
     text = ZOOM.replace("Ann Lee: ", "").replace("Dr. O'Neil, Bob: ", "")
-    with pytest.raises(InputError, match="name no one"):
-        read(written(tmp_path, "call.vtt", text))
+    found = read(written(tmp_path, "call.vtt", text))
+    assert (found.nameless, found.people) == (True, [])
 
 
 def test_an_rttm_of_several_recordings_needs_one_chosen(data):
@@ -130,7 +130,7 @@ def subrip(folder, *cues):
 @pytest.mark.parametrize("lead", ["{}: ", "[{}]: ", "<i>{}: ", "- {}: "])
 def test_subrip_is_read_as_captions(tmp_path, lead):
     found = read(subrip(tmp_path, *(lead.format(name) + "Words." for name in ("S_00", "S_01"))))
-    assert found.captions
+    assert found.captions == ("[" not in lead)  # WhisperX cuts its cues at the edges of speech
     assert found.rows == [("S_00", 0, 0.5, ""), ("S_01", 1, 1.5, "")]
 
 

@@ -82,13 +82,11 @@ def test_a_transcript_with_names_and_times_is_turns(tmp_path, name):
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
-        ("a.srt", f"1\n{CUE.format(',')}Hello.\n", "names no speakers"),
-        ("a.tsv", "start\tend\ttext\n1000\t4000\tHello.\n", "names no speakers"),
-        ("a.json", '{"text": "Hé", "segments": [{"start": 1, "end": 4}]}', "but text"),
+        ("a.json", '{"title": "Hé"}', "but text"),
         ("a.txt", "Ann: Hello, all.\nBob: Hello.\n", "A transcript is read as kind turns"),
         ("a.docx", b"PK\x03\x04\0\0word/document.xml", "but a document"),
     ],
-    ids=["srt", "tsv", "json", "txt", "docx"],
+    ids=["json", "txt", "docx"],
 )
 def test_any_other_transcript_is_called_what_it_is(tmp_path, name, content, cause):
     with pytest.raises(InputError, match=cause) as raised:

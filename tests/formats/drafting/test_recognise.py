@@ -47,6 +47,8 @@ FILES = {
     "a.rttm": ("SPEAKER m1 1 1.0 2.0 <NA> <NA> Ann <NA> <NA>\n", "turns", ""),
     "a.vtt": ("WEBVTT\n\n" + CUES.format("."), "turns", ""),
     "a.srt": (CUES.format(","), "turns", ""),
+    "a.json": ('{"segments": [{"start": 1, "end": 4, "text": "Hi", "speaker": "A"}]}', "turns", ""),
+    "a.tsv": ("start\tend\ttext\n1000\t4000\t[A]: Hi\n", "turns", ""),
     "ACC.csv": (ACC, "acceleration", ""),
     "ann_ACC.csv": (ACC, "acceleration", ""),
     "EDA.csv": (EDA, "series", "eda"),

@@ -1,9 +1,10 @@
 """`Entries`, the form into which every annotation format is read before `select` is applied."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from math import nan
-from typing import NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +15,12 @@ from teamsignals.core.signal import BoolArray
 UNTIMED = "annotations that were never aligned with the recording"
 
 Texts: TypeAlias = NDArray[np.object_]
+# What the times of an entry of speech are those of:
+#   intervals  the speech, as someone marked it
+#   words      one word
+#   sentences  a sentence that a speech recogniser cut at the edges of speech; it may span pauses
+#   captions   a cue, which only tells who held the floor
+Timing: TypeAlias = Literal["intervals", "words", "sentences", "captions"]
 
 
 @dataclass(frozen=True)
@@ -33,8 +40,10 @@ class Entries:
         Each entry's row, for messages, where the format has rows.
     parts
         The fields that tell recordings apart, of which a row of the study must mean one.
-    tiered, tabular, captions
-        Whether the file has tiers, takes options such as `start column`, or holds captions.
+    tiered, tabular
+        Whether the file has tiers, or takes options such as `start column`.
+    text
+        What was said in each entry, if the file is a transcript.
     origins
         The names of linked recordings, each with the time in it from which the entries count.
     notes
@@ -54,7 +63,8 @@ class Entries:
     parts: tuple[str, ...] = ()
     tiered: bool = False
     tabular: bool = False
-    captions: bool = False
+    timing: Timing = "intervals"
+    text: Texts | None = None
     origins: tuple[tuple[str, float], ...] = ()
     notes: tuple[Note, ...] = ()
     unused: Texts | None = None
@@ -66,6 +76,11 @@ class Entries:
     def __getitem__(self, name: str) -> Texts:
         return self.fields[name]
 
+    @property
+    def is_nameless(self) -> bool:
+        """Whether this is a transcript that names no speaker."""
+        return self.text is not None and len(self) > 0 and not any(self["person"])
+
     def take(self, keep: BoolArray) -> "Entries":
         """Keep the entries that `keep` marks."""
         return replace(
@@ -75,6 +90,7 @@ class Entries:
             fields={name: values[keep] for name, values in self.fields.items()},
             rows=None if self.rows is None else self.rows[keep],
             unused=None if self.unused is None else self.unused[keep],
+            text=None if self.text is None else self.text[keep],
         )
 
     def noting(self, text: str, *, urgent: bool = False) -> "Entries":
@@ -125,6 +141,12 @@ class Tier(NamedTuple):
 def texts(values: Iterable[str]) -> Texts:
     """Make an object array of strings, which can be masked and compared like any array."""
     return np.array(list(values), dtype=object)
+
+
+def unbracketed(name: str) -> str:
+    """Take the brackets and the colon off a speaker's name, as in [SPEAKER_00]:."""
+    match = re.fullmatch(r"\[+([^\[\]]*)\]+:?", name.strip())
+    return " ".join((match[1] if match else name).split())
 
 
 def distinct(values: Texts) -> list[str]:

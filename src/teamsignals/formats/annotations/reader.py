@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from math import inf
 
 import numpy as np
@@ -13,20 +13,30 @@ from teamsignals.core.limits import MAX_PEOPLE, MAX_SECONDS
 from teamsignals.core.signal import BoolArray
 from teamsignals.core.study import Meeting, Source
 from teamsignals.core.text import clock_time, is_misspelling, name_key
-from teamsignals.formats.annotations import exports
+from teamsignals.formats.annotations import exports, whisper
 from teamsignals.formats.annotations.elan import read_elan
-from teamsignals.formats.annotations.entries import UNTIMED, Entries
+from teamsignals.formats.annotations.entries import UNTIMED, Entries, Timing
 from teamsignals.formats.annotations.selection import select_entries
 from teamsignals.formats.annotations.speakers import read_rttm, read_srt, read_vtt
 from teamsignals.formats.annotations.tables import interval_kinds, read_interval_table
 from teamsignals.formats.annotations.textgrid import read_textgrid
 from teamsignals.formats.signature import Candidate, Format, always, format_of
 
+NO_SPEAKERS = (
+    "is a transcript that names no speakers. Give it together with its recording, whose turns then "
+    "say who spoke, or fill in person if it is one person's."
+)
+
 _POINT_SECONDS = 0.2  # the length given to a point event: three frames of the video grid
 _MOST_PROBLEMS = 5  # reported for one file
 _OUTLIER_GAP = 3600.0  # s after all other rows from which an end is a slip; by convention
 _OFFSET_TOLERANCE = 0.1  # s within which two offsets are the same; by convention
 _SLIP_RATIO = 5  # a name is a likely slip if a similar one has this many times its rows
+
+# When a transcript has a row for each word; by convention.
+_MIN_WORD_ROWS = 20
+_SINGLE_WORDS = 0.9  # share of the rows
+_LONGEST_WORD = 0.8  # s; the typical row
 
 _TURNS = always("turns")
 _CODED = always("codes", "events", "turns")
@@ -39,7 +49,8 @@ class Annotations:
     """Rows of person, start, end and label in the file's time, and the `people` observed.
 
     Only codes keep their labels. `captions` tell who held the floor, not when they spoke.
-    The file says nothing of the time before it `begins`.
+    The file says nothing of the time before it `begins`. `spoken` has a transcript's rows with
+    their text, if that was asked for. One that is `nameless` has no other rows, and no people.
     """
 
     rows: list[tuple[str, float, float, str]]
@@ -47,6 +58,9 @@ class Annotations:
     captions: bool
     notes: list[Note]
     begins: float = 0.0
+    by_word: bool = False
+    nameless: bool = False
+    spoken: list[tuple[str, float, float, str]] = field(default_factory=list)
 
 
 def _suffix(suffix: str) -> Callable[[Candidate], bool]:
@@ -57,6 +71,8 @@ FORMATS: tuple[Format[AnnotationReader], ...] = (
     Format("RTTM", _suffix(".rttm"), lambda source: read_rttm(source.path), _TURNS),
     Format("WebVTT", _suffix(".vtt"), lambda source: read_vtt(source.path), _TURNS),
     Format("SubRip", _suffix(".srt"), lambda source: read_srt(source.path), _TURNS),
+    Format("Whisper JSON", whisper.is_json, whisper.read_json, _TURNS),
+    Format("Whisper TSV", whisper.is_tsv, whisper.read_tsv, always("turns", "events", "codes")),
     Format(
         "TextGrid",
         _suffix(".textgrid"),
@@ -79,7 +95,9 @@ PLAIN_TABLE: Format[AnnotationReader] = Format(
 )
 
 
-def read_annotations(source: Source, meeting: Meeting, known: Collection[str] = ()) -> Annotations:
+def read_annotations(
+    source: Source, meeting: Meeting, known: Collection[str] = (), *, words: bool = False
+) -> Annotations:
     """Read the turns, events or codes of one row of recordings.csv.
 
     Parameters
@@ -90,17 +108,27 @@ def read_annotations(source: Source, meeting: Meeting, known: Collection[str] = 
         Gives people's aliases, and the clocks of recordings that an ELAN file links to.
     known
         The people whom the meeting is already known to have.
+    words
+        Whether to keep what was said. Otherwise it goes no further than this function.
 
     Returns
     -------
     Annotations
         In seconds on the file's clock, under the meeting's names for people.
     """
-    entries, people = select_entries(_read_entries(source), source, meeting, known)
+    found = _read_entries(source)
+    entries, people = select_entries(found, source, meeting, known)
     entries, people = _drop_untimed(entries, people, source)
     entries, begins = _apply_media_origin(entries, source, meeting)
     _check(entries, people, source)
-    captions = entries.captions
+    timing = _timing(entries, source, nameless=not any(found["person"]))
+    captions = timing == "captions" or (timing == "sentences" and _has_other_turns(source, meeting))
+    spoken = []
+    if words and entries.text is not None:
+        said = (entries["person"], entries.start, entries.end, entries.text)
+        spoken = list(dict.fromkeys(zip(*(column.tolist() for column in said), strict=True)))
+    if entries.is_nameless:
+        return Annotations([], [], False, list(entries.notes), nameless=True, spoken=spoken)
     entries = replace(entries, notes=(*entries.notes, *_misspelt_names(entries, known)))
 
     def without(unusable: BoolArray, what: str, fix: str) -> Entries:
@@ -115,7 +143,9 @@ def read_annotations(source: Source, meeting: Meeting, known: Collection[str] = 
         entries = without(entries["person"] == UNKNOWN, "intervals that name no one", fix)
         people = [person for person in people if person != UNKNOWN]
     points = entries.end == entries.start
-    if source.kind != "events":
+    if timing == "words" and not points.all():  # a recogniser gives some words no length
+        entries = entries.take(~points)
+    elif source.kind != "events":
         entries = without(points, "points with no length", f"{source.kind} need a start and an end")
     elif points.any():
         entries = replace(entries, end=entries.end + points * _POINT_SECONDS)
@@ -125,9 +155,37 @@ def read_annotations(source: Source, meeting: Meeting, known: Collection[str] = 
     labels = entries["label"].tolist() if source.kind == "codes" else [""] * len(entries)
     columns = entries["person"].tolist(), entries.start.tolist(), entries.end.tolist(), labels
     rows = list(dict.fromkeys(zip(*columns, strict=True)))
-    if repeats := len(entries) - len(rows):
+    if (repeats := len(entries) - len(rows)) and timing != "words":
         entries = entries.noting(f"Duplicated rows count once: {repeats:,}.", urgent=True)
-    return Annotations(rows, people, captions, list(entries.notes), begins)
+    return Annotations(
+        rows,
+        people,
+        captions,
+        list(entries.notes),
+        begins,
+        by_word=timing == "words",
+        spoken=spoken,
+    )
+
+
+def _timing(entries: Entries, source: Source, *, nameless: bool) -> Timing:
+    """Tell what the times are those of, where the rows show more than the format does."""
+    if entries.text is not None and len(entries) >= _MIN_WORD_ROWS:
+        single = np.mean([len(said.split()) < 2 for said in entries.text.tolist()])
+        if single >= _SINGLE_WORDS and np.median(entries.end - entries.start) < _LONGEST_WORD:
+            return "words"
+    # Captions of one person's microphone are a recogniser's, and not a call's.
+    is_personal = entries.timing == "captions" and nameless and source.person
+    return "sentences" if is_personal else entries.timing
+
+
+def _has_other_turns(source: Source, meeting: Meeting) -> bool:
+    """Tell whether a recording or another kind of file may time this row's speech better."""
+    return bool(meeting.of_kind("audio", "video")) or any(
+        row.path.suffix.lower() != source.path.suffix.lower()
+        and (row.person == source.person or not (row.person and source.person))
+        for row in meeting.of_kind("turns")
+    )
 
 
 def _read_entries(source: Source) -> Entries:
@@ -136,6 +194,8 @@ def _read_entries(source: Source) -> Entries:
     if file_format and source.kind not in file_format.kinds(file):
         text = f"says who spoke, and holds no {source.kind}; change its kind to turns."
         raise InputError(source.problem(f"{source.path.name} {text}"))
+    if file.suffix == ".json":  # also one that is no transcript, for the reader to say so
+        return whisper.read_json(source)
     return (file_format or PLAIN_TABLE).read(source)
 
 

@@ -5,6 +5,7 @@ Where several readings are possible, an InputError says what to write in `select
 
 import re
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from itertools import permutations
 
 import numpy as np
@@ -16,6 +17,7 @@ from teamsignals.core.signal import BoolArray
 from teamsignals.core.study import Meeting, Source
 from teamsignals.core.text import name_key
 from teamsignals.formats.annotations.entries import Entries, Texts, distinct, texts
+from teamsignals.formats.annotations.speakers import without_names
 from teamsignals.formats.annotations.tables import OPTIONS
 from teamsignals.formats.tables.grid import column_key
 
@@ -78,7 +80,11 @@ def _with_known_names(
     }
     pairs = zip(entries.rows.tolist(), entries["person"].tolist(), strict=True)
     people = texts(names.get(row, person) for row, person in pairs)
-    entries = entries.with_fields(person=people)
+    if entries.is_nameless and 2 * len(names) < len(entries):
+        return entries  # those few are addressed, as in "Ann: your turn"
+    assert entries.text is not None  # only captions have possible names
+    said = map(without_names, entries.text.tolist(), ([person] for person in people))
+    entries = replace(entries.with_fields(person=people), text=texts(said))
     if doubtful := [row for row in entries.possible_names if row not in names]:
         return entries.noting(
             "The text before a colon was taken for spoken words in the cue at row "
@@ -104,6 +110,8 @@ def _selected_fields(entries: Entries, source: Source) -> dict[str, str]:
         for choice in [value] if value in present else value.split("|"):
             if not _matching(texts(dict.fromkeys(entries[field].tolist())), choice).any():
                 text = f"{entries.name} has no {key} {choice.strip()}"
+                if entries.text is not None and field == entries.column_names.get("text"):
+                    raise InputError(source.problem(f"{text}."))  # a message repeats no sentence
                 if not (field == "label" and source.kind == "turns" and entries.tiered):  # words
                     text += f"; it has {listing(present) or 'none'}"
                 raise InputError(source.problem(f"{text}.{did_you_mean(choice, present)}"))
@@ -116,7 +124,9 @@ def _select_keys(entries: Entries) -> dict[str, str]:
     keys = {column_key(name): name for name in entries.fields}
     keys.setdefault("observation", keys.get("observation id", ""))
     keys.setdefault("code", "label")
-    keys |= {column_key(name): role for role, name in entries.column_names.items()}
+    keys |= {
+        column_key(name): role for role, name in entries.column_names.items() if role != "text"
+    }
     return {key: field for key, field in keys.items() if field}
 
 

@@ -1,4 +1,4 @@
-"""Read who spoke when from RTTM, and from the names and times of WebVTT and SubRip captions."""
+"""Read who spoke when from RTTM, and from WebVTT and SubRip captions."""
 
 import html
 import re
@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from teamsignals.core.errors import InputError
-from teamsignals.formats.annotations.entries import Entries, texts
+from teamsignals.formats.annotations.entries import Entries, Timing, texts, unbracketed
 from teamsignals.formats.tables.cells import LONGEST_TIME, NUMBER, to_numbers
 from teamsignals.formats.tables.table import read_text
 
@@ -26,8 +26,11 @@ _CUE_TIMES = re.compile(f"{_TIMESTAMP}-->{_TIMESTAMP}")
 _VOICE = re.compile(r"<v(?:\.[^\s<>]*)?\s([^<>]*)>")
 _TAG = re.compile(r"<[^<>]*>|\{\\[^{}]*\}")
 _BRACKETED = re.compile(r"^\[([^\[\]\n]{1,64})\]:", re.MULTILINE)  # WhisperX
+_HIGHLIGHTED = re.compile(r"<u>([^<>]*)</u>")  # the word being spoken, in Whisper and WhisperX
 # Zoom leads a cue with "Name: ". A dash or >> marks a change of speaker in other captions.
 _LEAD = re.compile(r"^(?:- ?|>> ?)?([^:：!?\n]{1,64})(?::(?:\s+|$)|：)(?=(.?))", re.MULTILINE)
+
+_HIGHLIGHTED_SHARE = 0.4  # of cues; with highlight_words, at least half have a word underlined
 
 # Thresholds for telling names from spoken words, set by convention.
 _NAMED_SHARE = 0.5  # of cues; with fewer, the colons belong to the sentences
@@ -78,7 +81,7 @@ def read_rttm(path: Path) -> Entries:
 
 
 def read_vtt(path: Path) -> Entries:
-    """Read the times and speakers of WebVTT captions, without their words."""
+    """Read the times, speakers and text of WebVTT captions."""
     text = read_text(path)
     if not text.lstrip().startswith("WEBVTT"):
         raise InputError(
@@ -90,6 +93,13 @@ def read_vtt(path: Path) -> Entries:
 def read_srt(path: Path) -> Entries:
     """Read SubRip captions, whose cues are timed and named as those of WebVTT are."""
     return _parse_captions(read_text(path), path.name)
+
+
+def without_names(text: str, names: Sequence[str]) -> str:
+    """Take the speakers' `names`, with their colons, off the start of a cue's lines."""
+    for name in set(names):
+        text = re.sub(rf"(?m)^(?:- ?|>> ?)?\[?{re.escape(name)}\]? ?[:：]", "", text)
+    return text
 
 
 def _rttm_fields(line: list[str]) -> tuple[str, str, str, str, str]:
@@ -120,11 +130,16 @@ def _rttm_fields(line: list[str]) -> tuple[str, str, str, str, str]:
 def _parse_captions(text: str, name: str) -> Entries:
     """Name each cue as Teams (`<v Ann>`), WhisperX (`[Ann]:`) or Zoom (`Ann: `) does."""
     cues = list(_cues(text, name))
+    # With highlight_words, a cue is repeated for each of its words and for each pause between them.
+    if by_word := _HIGHLIGHTED_SHARE * len(cues) < sum("<u>" in cue.text for cue in cues):
+        cues = [cue for cue in cues if "<u>" in cue.text]
+    timing: Timing = "captions"
     plain = [html.unescape(_TAG.sub("", cue.text)).strip() for cue in cues]
     names = [list(map(html.unescape, _VOICE.findall(cue.text))) for cue in cues]
     possible: dict[int, str] = {}
     if not any(names):
         names = [_BRACKETED.findall(words) for words in plain]
+        timing = "sentences" if any(names) else timing
     if not any(names):
         leads = [_LEAD.match(words) for words in plain]
         speakers = _speaker_names([(lead[1], lead[2]) for lead in leads if lead], len(cues))
@@ -135,9 +150,11 @@ def _parse_captions(text: str, name: str) -> Entries:
                 if lead:
                     possible[cues[i].row] = lead[1].strip()
     # A cue that several share does not say who had which part of it.
-    people = (
-        " ".join(speaking[0].split()) if len(set(speaking)) == 1 else "" for speaking in names
-    )
+    people = [unbracketed(speaking[0]) if len(set(speaking)) == 1 else "" for speaking in names]
+    if by_word:
+        said = [" ".join(_HIGHLIGHTED.findall(cue.text)) for cue in cues]
+    else:
+        said = list(map(without_names, plain, names))
     fields = {"person": texts(people), "label": texts("" for _ in cues)}
     rows, start, end = np.array([cue[:3] for cue in cues], float).reshape(-1, 3).T
     return Entries(
@@ -147,7 +164,8 @@ def _parse_captions(text: str, name: str) -> Entries:
         fields,
         {"person": "speaker"},
         rows.astype(np.int64),
-        captions=True,
+        timing="words" if by_word else timing,
+        text=texts(said),
         possible_names=possible,
     )
 

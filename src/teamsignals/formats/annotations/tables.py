@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from teamsignals.core.errors import InputError, listing
 from teamsignals.core.limits import MAX_SECONDS
 from teamsignals.core.study import Kind, Source
-from teamsignals.formats.annotations.entries import Entries, texts
+from teamsignals.formats.annotations.entries import Entries, texts, unbracketed
 from teamsignals.formats.select import find_column, missing_columns_error, option
 from teamsignals.formats.signature import Candidate
 from teamsignals.formats.tables.cells import matches
@@ -24,7 +24,7 @@ from teamsignals.formats.tables.table import Table, Values, read_table
 
 # The keys of `select` that say how to read a table.
 _COLUMN_KEYS = tuple(
-    f"{role} column" for role in ("start", "end", "duration", "time", "person", "code")
+    f"{role} column" for role in ("start", "end", "duration", "time", "person", "code", "text")
 )
 OPTIONS = (*_COLUMN_KEYS, "unit")
 
@@ -50,6 +50,13 @@ _END = ("end", "stop", "offset", "to")
 _DURATION = ("duration", "duration sf")
 _PERSON = ("person", "speaker", "subject", "participant", "actor", "name", "who")
 _LABEL = ("code", "behavior", "behaviour", "label", "category", "event")
+_TEXT = ("text", "word", "transcript", "transcription")
+# What speech recognisers write beside the text.
+_NO_SPEAKERS = (
+    *("id", "index", "seek", "tokens", "temperature", "avg logprob", "compression ratio"),
+    *("no speech prob", "probability", "confidence", "score", "language"),
+)
+_BRACKETED = re.compile(r"\[([^\[\]\n]{1,64})\]:")
 _PARTS = (
     *("meeting", "recording", "observation", "observation id", "result container", "event log"),
     *("datagroup", "datagroup name", "dataset", "dataset name", "coder"),
@@ -69,6 +76,7 @@ _TIME_NAME = re.compile(rf"(.+?)(?: ?time)?(?:\W+({'|'.join(map(re.escape, _UNIT
 # When times that are read as seconds look like milliseconds; set by convention.
 _LONG_INTERVAL = 100.0  # s; a typical row's length, or its distance from the next
 _LONG_MEETING = 3600.0  # s; the last time, for intervals in whole numbers
+_SLOWEST_WORD = 30.0  # s; a transcript's typical word, which takes about 0.3
 _VERY_LONG_MEETING = 3 * 3600.0  # s; the range of any times
 
 
@@ -90,7 +98,7 @@ def interval_kinds(file: Candidate) -> tuple[Kind, ...]:
     The result is empty if the file is no table of intervals. Times with no end are points only
     beside a column of labels, or with nothing but a person; otherwise they may time a series.
     """
-    source = Source("events", file.path)
+    source = Source("turns", file.path)
     if (table := file.table(*HEADERS)) is None:
         return ()
     try:
@@ -101,9 +109,11 @@ def interval_kinds(file: Candidate) -> tuple[Kind, ...]:
         return ()
     others = _other_columns(entries, table, times)
     if times.points:
-        lone = person is not None and not others
+        lone = person is not None and not others and entries.text is None
         return ("events",) if lone or label is not None else ()
     kinds: list[Kind] = ["codes"] if label is not None else []
+    if entries.text is not None and label is None:
+        return ("turns", "events", "codes")
     if person is not None or not others:
         kinds.append("turns")
     kinds.append("events")
@@ -114,7 +124,11 @@ def interval_kinds(file: Candidate) -> tuple[Kind, ...]:
 
 def read_interval_table(source: Source) -> Entries:
     """Read each row as it stands. Every column is a field that `select` can name."""
-    table = open_table(source)
+    return interval_entries(source, open_table(source))
+
+
+def interval_entries(source: Source, table: Table) -> Entries:
+    """Read the intervals of a table that is already open."""
     times = time_columns(source, table)
     if times.points and source.kind != "events":
         raise missing_columns_error(source, table, "end")
@@ -180,7 +194,15 @@ def literal_entries(
             column_names[role] = table.header[position]
     blank = texts([""] * len(table))
     fields |= {role: fields.get(column_names.get(role, ""), blank) for role in ("person", "label")}
-    return Entries(table.name, start, end, fields, column_names, table.rows, parts, tabular=True)
+    entries = Entries(table.name, start, end, fields, column_names, table.rows, parts, tabular=True)
+    position = find_column(source, table, "text column", _TEXT)
+    if (
+        source.kind != "turns"
+        or position is None
+        or table.header[position] in column_names.values()
+    ):
+        return entries
+    return _as_transcript(entries, table.header[position])
 
 
 def assign_roles(
@@ -235,6 +257,10 @@ def check_unit(source: Source, entries: Entries, table: Table, times: TimeColumn
         return entries
     values = np.r_[entries.start, entries.end]
     whole, last = not (values % 1).any(), values.max()
+    if entries.text is not None and whole:
+        words = [max(len(said.split()), 1) for said in entries.text.tolist()]
+        if np.median((entries.end - entries.start) / words) > _SLOWEST_WORD:  # as in Whisper's TSV
+            return replace(entries, start=entries.start / 1000, end=entries.end / 1000)
     points = (entries.end == entries.start).all()
     steps = np.diff(np.unique(np.r_[0, values])) if points else entries.end - entries.start
     if last <= _LONG_MEETING or (typical := float(np.median(steps))) < _LONG_INTERVAL:
@@ -253,9 +279,21 @@ def check_unit(source: Source, entries: Entries, table: Table, times: TimeColumn
     return entries
 
 
+def _as_transcript(entries: Entries, column: str) -> Entries:
+    """Take `column` for what was said. With no column of people, it may open with [Ann]:."""
+    text, people = entries[column], entries["person"]
+    if "person" not in entries.column_names:
+        leads = [_BRACKETED.match(said) for said in text.tolist()]
+        people = texts(lead[1] if lead else "" for lead in leads)
+    entries = entries.with_fields(person=texts(map(unbracketed, people.tolist())))
+    return replace(entries, text=text, column_names={**entries.column_names, "text": column})
+
+
 def _other_columns(entries: Entries, table: Table, times: TimeColumns) -> list[str]:
     """List the columns that have no role yet, and could hold a person or a code."""
     taken = {*entries.parts, *entries.column_names.values()}
+    if entries.text is not None:
+        taken |= {name for name in table.header if column_key(name) in _NO_SPEAKERS}
     stems = {_stem(table.header[i]) for i in times if i is not None}
     return [
         name

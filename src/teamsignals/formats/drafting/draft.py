@@ -17,9 +17,12 @@ from typing import NamedTuple
 from teamsignals.core.errors import InputError, listing
 from teamsignals.core.study import KINDS, Meeting, Member, OffsetRule, Source, Study
 from teamsignals.core.text import name_key, natural_order
+from teamsignals.formats.annotations.reader import NO_SPEAKERS
+from teamsignals.formats.annotations.whisper import is_json
 from teamsignals.formats.drafting.naming import Naming, date_in, name_files, with_24_hours
 from teamsignals.formats.drafting.recognise import SourceFile, recognise, recognise_export
 from teamsignals.formats.drafting.zoom import group_calls, holds_tracks, is_sidecar, visible_entries
+from teamsignals.formats.signature import Candidate
 from teamsignals.formats.study import tables
 from teamsignals.formats.study.paths import absolute, check_plain
 from teamsignals.formats.study.settings import FORMAT_LINE, SETTINGS_FILE
@@ -33,6 +36,7 @@ _GOPRO = re.compile(r"(?:gopr|g[phx](?P<part>[0-9]{2}))(?P<take>[0-9]{4})")
 _PART = re.compile(r"(?P<take>.*?)(?<![a-z])(?:part|chapter|pt)[ _-]?(?P<part>[0-9]+)(?P<rest>.*)")
 _SERIAL = re.compile(r"(?P<take>.*?)(?P<part>[0-9]{3,})")
 
+_TRANSCRIPT_FORMATS = (".json", ".vtt", ".srt", ".tsv")  # the fullest first
 _STREAMS = ("acc", "accelerometer", "bvp", "eda", "hr", "ibi", "temp")  # a wristband's file names
 
 _MOST_FILES = 20_000  # 100 meetings of 200 files each
@@ -72,14 +76,17 @@ def study_of_files(paths: Sequence[Path], each: bool = False) -> Study:
             problems.append(error.problems[0])
     if problems or not files:
         raise InputError(*problems or ["No file was given; name a recording or a study folder."])
-    files, _ = group_calls(files)
+    files, _ = group_calls(_one_format_each(files))
     follows = _find_chapters(files)
     # A call's clock is its picture's, as the transcript's is.
     files.sort(key=lambda file: bool(file.call) and file.kind != "video")
     each = each or len({file.call for file in files} - {None}) > 1
     groups: dict[Path, list[SourceFile]] = {}
+    recordings = {name_key(file.path.stem): file.path for file in reversed(files) if file.duration}
     for file in files:
-        key = (file.call or _first_chapter(file.path, follows)) if each else files[0].path
+        made_from = recordings.get(name_key(file.path.stem)) if file.transcript else None
+        first = _first_chapter(made_from or file.path, follows)
+        key = (file.call or first) if each else files[0].path
         groups.setdefault(key, []).append(file)
     names = _distinct_names([_first_chapter(group[0].path, follows) for group in groups.values()])
     team = (files[0].path.parent.name or "team") if len(names) > 1 else names[0]
@@ -102,6 +109,13 @@ def draft_study(folder: Path) -> Draft:
     notes: _Notes = defaultdict(list)
     files, skipped = _find_sources(folder, set(present.values()), notes)
     groups = _by_meeting(files, folder, notes)
+    for name, group in list(groups.items()):
+        if not any(f.duration or (f.kind == "turns" and not f.nameless) for f in group):
+            for file in [file for file in group if file.nameless and not group[file].person]:
+                skipped.append(f"Skipped: {_relative(file.path, folder)} {NO_SPEAKERS}")
+                del group[file]
+        if not group:
+            del groups[name]
     if not groups:
         raise InputError(f"{folder} holds no recordings, exports or annotations.", *skipped)
     names = sorted(groups, key=lambda name: natural_order(with_24_hours(name)))
@@ -114,6 +128,19 @@ def draft_study(folder: Path) -> Draft:
         drafted[SETTINGS_FILE] = FORMAT_LINE
     sentences = [f"{_abridged(about)}: {sentence}." for sentence, about in notes.items()]
     return Draft(drafted, [*_guesses(meetings), *sentences, *skipped])
+
+
+def _one_format_each(files: Sequence[SourceFile]) -> list[SourceFile]:
+    """Keep the fullest of a transcript's formats, as Whisper writes them all side by side."""
+    twins: dict[Path, list[SourceFile]] = defaultdict(list)
+    for file in files:
+        if file.transcript and file.path.suffix.lower() in _TRANSCRIPT_FORMATS:
+            twins[file.path.with_suffix("")].append(file)
+    dropped = set()
+    for same in twins.values():
+        same.sort(key=lambda f: (f.nameless, _TRANSCRIPT_FORMATS.index(f.path.suffix.lower())))
+        dropped.update(same[1:])
+    return [file for file in files if file not in dropped]
 
 
 def _find_chapters(files: Sequence[SourceFile]) -> dict[Path, Path]:
@@ -222,7 +249,7 @@ def _find_sources(
             files.append(entry)
         elif entry in study_tables or entry.name == SETTINGS_FILE:
             continue
-        elif entry.suffix.lower() in _NO_SOURCES or is_sidecar(entry):
+        elif is_sidecar(entry) or _is_document(entry):
             notes["skipped, being no recording"].append(_relative(entry, folder))
         else:
             try:
@@ -230,10 +257,20 @@ def _find_sources(
             except InputError as error:
                 cause = error.problems[0].replace(entry.name, _relative(entry, folder), 1)
                 skipped.append(f"Skipped: {cause}")
-    files, repeated = group_calls(files)
+    kept = _one_format_each(files)
+    twins = [file.path for file in files if file.transcript and file not in kept]
+    files, repeated = group_calls(kept)
+    repeated |= dict.fromkeys(twins, "the same transcript in another format")
     for path, reason in repeated.items():
         notes[f"skipped, being {reason}"].append(_relative(path, folder))
     return files, skipped
+
+
+def _is_document(path: Path) -> bool:
+    """Tell a file that is no source by its suffix. Whisper's plain text has no times."""
+    if path.suffix.lower() == ".txt":
+        return all(path.with_suffix(suffix).is_file() for suffix in _TRANSCRIPT_FORMATS)
+    return path.suffix.lower() in _NO_SOURCES and not is_json(Candidate(path))
 
 
 def _walk(folder: Path, notes: _Notes) -> Iterator[Path | SourceFile]:

@@ -59,10 +59,6 @@ _FEWEST_STRETCHES = 10  # of talk between silences, for their timing to show any
 _MOST_AT_ONCE = 1.5  # people who speak at once, on average; states such as gaze hold for everyone
 
 _NO_RATE = "fill in rate, the frames or samples a second, as the file has no times"
-_NO_SPEAKERS = (
-    "is a transcript that names no speakers, so it cannot say who spoke when; leave it out, or "
-    "export it with their names."
-)
 # Every format that has a signature, in the lists that the readers use.
 FORMATS: tuple[Format[Any], ...] = (*annotations.FORMATS, *devices.FORMATS, *skeletons.FORMATS)
 
@@ -87,6 +83,8 @@ class SourceFile:
         A path that all the files of one Zoom recording share.
     person
         Whose track of a Zoom recording this is.
+    transcript, nameless
+        Whether it holds what was said, and whether it then names no speaker.
     """
 
     path: Path
@@ -101,6 +99,8 @@ class SourceFile:
     call: Path | None = None
     person: str = ""
     select: tuple[tuple[str, str], ...] = ()
+    transcript: bool = False
+    nameless: bool = False
 
     def with_event_name(self, name: str) -> "SourceFile":
         """Give events of an unknown behaviour a name, so that two such files stay apart."""
@@ -263,20 +263,19 @@ def _singular(text: str) -> str:
 def _recognise_intervals(file: Candidate, file_format: Format[Any]) -> SourceFile:
     """Choose among turns, events and codes, which look alike, and try the row on the reader."""
     kinds, path = file_format.kinds(file), file.path
-    if file_format is annotations.PLAIN_TABLE and _is_nameless_transcript(file):
-        raise InputError(f"{path.name} {_NO_SPEAKERS}")
     try:
         entries: Entries = file_format.read(Source(kinds[0], path))
     except InputError as error:
         return replace(_likeliest_kind(path, file_format, kinds, None), caveat=_error_caveat(error))
+    if entries.is_nameless:
+        return SourceFile(path, "turns", transcript=True, nameless=True)
     draft = _likeliest_kind(path, file_format, kinds, entries)
+    draft = replace(draft, transcript=entries.text is not None and draft.kind == "turns")
     people = distinct(entries["person"])
     # A forced aligner writes tiers of words and of phones, which cover the same speech.
     tiers = distinct(entries["tier"]) if entries.tiered and draft.kind == "turns" else []
     if len(tiers) > 1 and (worded := [tier for tier in tiers if _singular(tier) == "word"]):
         draft, people = replace(draft, select=(("tier", worded[0]),)), []
-    if entries.captions and len(entries) and not people:
-        raise InputError(f"{path.name} {_NO_SPEAKERS}")
     # Praat calls the tier that it makes of one person's microphone "silences".
     unnamed = all(_singular(person) in (*_SPEECH, "silence") for person in people)
     if draft.kind != "codes" and (file_format is annotations.PLAIN_TABLE or entries.tiered):
@@ -291,12 +290,6 @@ def _recognise_intervals(file: Candidate, file_format: Format[Any]) -> SourceFil
     except InputError as error:
         return replace(draft, caveat=_error_caveat(error))
     return draft
-
-
-def _is_nameless_transcript(file: Candidate) -> bool:
-    """Tell whether a table has only times and words, as Whisper's has."""
-    table = file.table()
-    return table is not None and len(table.header) == 3 and "text" in table
 
 
 def _likeliest_kind(

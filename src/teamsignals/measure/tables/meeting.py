@@ -28,7 +28,7 @@ from teamsignals.core.results import (
 from teamsignals.core.samples import Samples
 from teamsignals.core.settings import Settings
 from teamsignals.core.signal import FloatArray, Signal, ticks
-from teamsignals.core.signal_types import BUILT_IN, SignalType, SignalTypes, type_of
+from teamsignals.core.signal_types import BUILT_IN, WORDS, SignalType, SignalTypes, type_of
 from teamsignals.core.study import Meeting
 from teamsignals.core.synchrony_terms import GIVES
 from teamsignals.core.terms import SUMMARY_CHANNEL, WHOLE_TEAM
@@ -50,6 +50,7 @@ from teamsignals.measure.tables.signals import (
     table_signals,
 )
 from teamsignals.measure.tables.study import pseudo_team_traces
+from teamsignals.measure.tables.words import MeasuredWords, measure_words
 from teamsignals.measure.timeline import Timeline, span_means
 from teamsignals.measure.tracks import Track
 from teamsignals.measure.turn_taking import turn_taking
@@ -92,6 +93,13 @@ def tabulate(
     if settings.output.features == "extended" or "cross_modal" in settings.synchrony.measures:
         results += measure_across_signals(tracks, types, evidence.turns, timeline, settings)
 
+    words = MeasuredWords()
+    for transcript in evidence.transcripts:  # of which there is at most one by now
+        words = measure_words(transcript, timeline, settings)
+    if settings.words.use and not evidence.transcripts:
+        words.notes.append(Note(WORDS.title, "The meeting has no transcript with text."))
+    results += words.figures
+
     features = feature_values(results, types, settings.output.features)
     tables = Tables(
         turns=_turns_table(meeting, evidence.turns),
@@ -126,11 +134,13 @@ def tabulate(
         notes=[
             *evidence.notes,
             *notes,
+            *words.notes,
             *_empty_value_notes(results, types, tracks, timeline, settings),
         ],
         traces=pseudo_team_traces(tracks, types, timeline, settings),
         heat_maps=_heat_maps(tracks, timeline, settings),
         features={name: float(by_scope[0]) for name, by_scope in features.items()},
+        words=words.counts,
     )
 
 

@@ -77,7 +77,7 @@ def table_signals(evidence: Evidence) -> list[tuple[SignalType, Data]]:
     """
     described = evidence.described()
     types = [*BUILT_IN.values(), *(signal_type for signal_type, _ in described)]
-    taken = {each.name for each in types if each.form in ("samples", "turns")}
+    taken = {each.name for each in types if each.form in ("samples", "turns", "words")}
     taken |= {each.modality for each in types if each.grouped} | {CROSS}
     described.sort(key=lambda item: natural_order(item[0].name))
     listed: list[tuple[SignalType, Data]] = []

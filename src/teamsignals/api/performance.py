@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from teamsignals.api.results import PathName, Results, open_results
-from teamsignals.api.run import check_model_is_safe, load_study, start_run
+from teamsignals.api.run import check_model_is_safe, load_study, start_run, study_folder
 from teamsignals.core.cache import named_files
 from teamsignals.core.errors import InputError, Note, TeamSignalsError
 from teamsignals.core.results import MeetingResult
@@ -22,7 +22,15 @@ from teamsignals.performance.fits import NEEDS_DEEP, Trainer, has_deep, study_pl
 from teamsignals.performance.importance import importance_tables
 from teamsignals.performance.label import check_enough, check_independent, composite, general_scales
 from teamsignals.performance.model import check_checkpoint, load, serialise
-from teamsignals.performance.results import FEATURES, MEAN, NETWORK, SPARSE, Explained, Findings
+from teamsignals.performance.results import (
+    FEATURES,
+    MEAN,
+    NETWORK,
+    SPARSE,
+    WORDS,
+    Explained,
+    Findings,
+)
 from teamsignals.performance.scoring import (
     Scoring,
     explain,
@@ -74,7 +82,7 @@ def evaluate_performance(
         Choose the network's λ and k in inner folds.
     model : str, optional
         What `selected` is, in place of the setting `performance.model`: "stack", or one of "mean",
-        "attributes", "features", "sparse" and "network".
+        "attributes", "features", "sparse", "words" and "network".
     out, features, jobs, cluster, progress
         As in `analyze`.
 
@@ -315,6 +323,11 @@ def _learn(
             f"The model {options.model} has nothing to learn from; name another.",
             *(note.text for note in notes if note.subject == subject),
         )
+    if options.model == WORDS and not data.saved_inputs.word_inputs:
+        raise InputError(
+            "The model words has nothing to learn from. It needs transcripts, and use = true in "
+            "the section [words] of teamsignals.toml."
+        )
     evaluation = evaluate(
         data,
         study.settings,
@@ -344,6 +357,7 @@ def _learn(
         weights=evaluation.weights,
         margin=evaluation.margin,
         notes=notes,
+        words=data.saved_inputs.word_inputs,
     )
     contents: dict[str, bytes] = {}
     if train:
@@ -425,6 +439,9 @@ def _score(
     if plan and any(meeting.of_kind("video") for meeting in study.meetings):
         check_checkpoint(model)
     settings = model_settings(model, study.settings)
+    if model.about.words and not any(study_folder(path).is_dir() for path in inputs):
+        # Loose files have no settings in which to ask for words, so naming such a model does.
+        settings = settings.changed(words={"use": True})
     notes += settings.detector_notes(model.about.settings)
     study = replace(study, settings=settings)
     run = start_run(f"performance {command}", study, inputs, out)

@@ -15,14 +15,15 @@ from teamsignals.core import turn_terms
 from teamsignals.core.dictionary import dictionary
 from teamsignals.core.errors import InputError, Note, listing
 from teamsignals.core.intervals import overlaps
-from teamsignals.core.results import SEGMENT_KEYS, Coding
+from teamsignals.core.results import SEGMENT_KEYS, Coding, MeetingResult
 from teamsignals.core.settings import Cohesion
 from teamsignals.core.signal import BoolArray, FloatArray, IntArray
 from teamsignals.core.study import Rating, Study
 from teamsignals.core.terms import WHOLE_TEAM
 from teamsignals.core.text import code_key
-from teamsignals.core.units import Units
+from teamsignals.core.units import Units, study_units
 from teamsignals.formats.study.reader import misspelt_items
+from teamsignals.learn.vocabulary import WORD, shared_words, word_table, word_title
 from teamsignals.measure.coding import TARGETS, UNCODED, code_groups, kappa, quartile_labels
 from teamsignals.measure.moments import mean, ratio
 
@@ -36,6 +37,7 @@ INTERACTIONS = "interactions"
 JOINT = "joint"
 MEAN = "mean"
 PLAIN = "fused_plain"
+WORDS = "words"  # a modality, but no nonverbal one
 
 # Where this feature is missing, the turns have no known speakers and the modality counts as absent.
 _SPEAKERS_KNOWN = "turns.speaking_share.max"
@@ -232,6 +234,24 @@ def modalities(features: Mapping[float, pd.DataFrame]) -> dict[str, Modality]:
     return {name: data for name, data in by_name.items() if data.present.any()}
 
 
+def with_vocabulary(
+    by_name: Mapping[str, Modality], features: pd.DataFrame, results: Sequence[MeetingResult]
+) -> dict[str, Modality]:
+    """Add to the modality `words` how often each segment has each word that enough teams use."""
+    counts = [
+        said
+        for result in results
+        for said in (result.words.segments if result.words else [{}] * len(result.tables.segments))
+    ]
+    teams = [result.meeting.team for result in results for _ in result.tables.segments.index]
+    inputs = list(by_name[WORDS].features if WORDS in by_name else ())
+    if not (inputs := inputs + shared_words(counts, study_units(results).numbers(teams))):
+        return dict(by_name)
+    table = word_table(inputs, features, counts)
+    present = np.asarray(np.isfinite(table).any(axis=1))
+    return {**by_name, WORDS: Modality(tuple(inputs), {0.0: table}, present)}
+
+
 def modality(features: Mapping[float, pd.DataFrame], columns: Sequence[str]) -> Modality:
     """Collect `columns` as one modality. A window that changes none of them is left out."""
     tables: dict[float, FloatArray] = {}
@@ -251,11 +271,13 @@ def modality(features: Mapping[float, pd.DataFrame], columns: Sequence[str]) -> 
 
 def titles(features: Sequence[str]) -> list[str]:
     """Look up each feature's name in plain words."""
-    entries = dictionary(CONTEXT.get(name, name) for name in features).tail(len(features))
-    return [
-        f"{title}, over the meeting" if name in CONTEXT else title
-        for name, title in zip(features, entries["title"], strict=True)
-    ]
+    measures = [name for name in features if not name.startswith(WORD)]
+    entries = dictionary(CONTEXT.get(name, name) for name in measures).tail(len(measures))
+    known = {
+        name: f"{title}, over the meeting" if name in CONTEXT else title
+        for name, title in zip(measures, entries["title"], strict=True)
+    }
+    return [known.get(name) or word_title(name) for name in features]
 
 
 def _quartile_classes(

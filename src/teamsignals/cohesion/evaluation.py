@@ -23,6 +23,7 @@ from teamsignals.cohesion.dataset import (
     modalities,
     ratings_of,
     titles,
+    with_vocabulary,
 )
 from teamsignals.cohesion.validation import (
     NEXT_STEPS,
@@ -152,7 +153,10 @@ def evaluate_models(
     rows of `targets.segments`. `progress` is called with the share done.
     """
     settings = study.settings.cohesion
-    usable, notes = learnable(modalities(features), targets)
+    by_name = modalities(features)
+    if study.settings.words.use:
+        by_name = with_vocabulary(by_name, next(iter(features.values())), results)
+    usable, notes = learnable(by_name, targets)
     codings = {r.meeting.name: r.coding for r in results if targets.unit == "share"}
     kappas = agreement(codings, settings)
     validation = cross_validate(usable, targets, settings, threads, progress)

@@ -14,7 +14,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.random import Generator
 
-from teamsignals.cohesion.dataset import Modality
+from teamsignals.cohesion.dataset import WORDS, Modality
 from teamsignals.core.signal import BoolArray, FloatArray, IntArray
 from teamsignals.learn.linear import (
     RIDGE,
@@ -26,6 +26,7 @@ from teamsignals.learn.linear import (
     tune,
 )
 from teamsignals.learn.validation import team_folds
+from teamsignals.learn.vocabulary import fold_columns, widened
 from teamsignals.measure.moments import mean
 
 INNER_FOLDS = 4  # for tuning and calibration, by convention
@@ -99,11 +100,17 @@ def fit_panel(
     strata = np.column_stack([labels[:, 0] > 0, labels[:, 0] <= 0]).astype(float)
     for name, modality in modalities.items():
         rows = modality.present
-        folds = team_folds(teams[rows], strata[rows], INNER_FOLDS, rng)
+        tables, columns = modality.rows(rows).tables, np.ones(len(modality.features), bool)
+        if name == WORDS:
+            columns = fold_columns(modality.features, tables[0.0], teams[rows])
+            tables = {0.0: tables[0.0][:, columns]}
+        # Words draw from a generator of their own, so that they move no other model's folds.
+        draws = rng.spawn(1)[0] if name == WORDS else rng
+        folds = team_folds(teams[rows], strata[rows], INNER_FOLDS, draws)
         held_out[name] = np.full(labels.shape, np.nan)
-        models[name], held_out[name][rows] = tune(
-            family, modality.rows(rows).tables, labels[rows], folds
-        )
+        tuned, held_out[name][rows] = tune(family, tables, labels[rows], folds)
+        whole = {window: widened(model, columns) for window, model in tuned.models.items()}
+        models[name] = replace(tuned, models=whole)
     return Panel(models, held_out, labels, teams)
 
 

@@ -23,6 +23,7 @@ from teamsignals.cohesion.dataset import (
     MEAN,
     MIN_TEAMS_A_CLASS,
     PLAIN,
+    WORDS,
     Modality,
     Targets,
     teams_by_class,
@@ -38,7 +39,8 @@ from teamsignals.measure.moments import mean
 
 _WITH_CROSS = f"{FUSED}+{CROSS}"
 NEXT_STEPS = (CROSS, _WITH_CROSS, INTERACTIONS)  # models that the cohesion paper only proposes
-_UNFUSED = (CROSS, CLOCK, "trajectories")  # evaluated alone, and no part of the fused model
+# Evaluated alone, and no part of the fused model. Codes are made from words, which so see a label.
+_UNFUSED = (CROSS, CLOCK, "trajectories", WORDS)
 # Up to this many modalities, all 26 combinations are tried. Of more, only pairs, triples and all.
 _EVERY_COMBINATION_UP_TO = 5
 _PERMUTATIONS_A_REPEAT = 30  # that take roughly as long as one plain repeat; for the progress bar
@@ -183,7 +185,9 @@ def _assign_folds(
     """Stratify folds by each target's classes and by modality; -1 where unlabelled."""
     known = targets.valued
     classes = [labels == side for labels in targets.labels.values() for side in (0, 1)]
-    strata = np.column_stack([*classes, *(data.present for data in modalities.values())])[known]
+    # Without words, so that turning them on changes no figure of the nonverbal models.
+    present = (data.present for name, data in modalities.items() if name != WORDS)
+    strata = np.column_stack([*classes, *present])[known]
     folds = np.full((settings.repeats, len(known)), -1)
     for repeat, assigned in enumerate(folds):
         rng = default_rng([settings.seed, repeat])

@@ -1,4 +1,4 @@
-"""The baselines: the training mean, and regressions on attributes and on features.
+"""The baselines: the training mean, and regressions on attributes, features and words.
 
 A meeting's attributes are what is known before it starts: the team's size, its task and its roles.
 """
@@ -18,12 +18,16 @@ from teamsignals.core.signal import BoolArray, FloatArray, IntArray
 from teamsignals.core.text import name_key
 from teamsignals.learn.linear import RIDGE, Linear, fit_ridge, fit_sparse, tune
 from teamsignals.learn.validation import team_folds
-from teamsignals.performance.results import ATTRIBUTES, FEATURES, MEAN, SPARSE
+from teamsignals.learn.vocabulary import fold_columns, widened
+from teamsignals.performance.results import ATTRIBUTES, FEATURES, MEAN, SPARSE, WORDS
 
 _PENALTY_FOLDS = 5  # inner folds that choose the ridge penalty, by convention
 _UNTUNED_PENALTY = 4.0  # times the number of inputs: the prior that they explain a fifth
+# Likewise. With far more words than meetings, any weak penalty does as well, and choosing one in
+# inner folds only adds noise; the stack's weight does the shrinking. From benchmarks/words.py.
+_WORDS_PENALTY = 0.05
 
-REGRESSIONS = (ATTRIBUTES, FEATURES, SPARSE)
+REGRESSIONS = (ATTRIBUTES, FEATURES, SPARSE, WORDS)
 
 
 class Profile(NamedTuple):
@@ -89,13 +93,17 @@ class Vocabulary(BaseModel, frozen=True):
 
 
 class Inputs(NamedTuple):
-    """The baselines' inputs, of shapes (meeting, attribute) and (meeting, feature)."""
+    """The baselines' inputs, each of shape (meeting, input). `words` has `word_inputs`."""
 
     attributes: FloatArray
     features: FloatArray
+    words: FloatArray | None = None
+    word_inputs: Sequence[str] = ()
 
     def of(self, model: str) -> FloatArray:
         """Get the table that one of the `REGRESSIONS` reads."""
+        if model == WORDS:
+            return self.features[:, :0] if self.words is None else self.words
         return self.attributes if model == ATTRIBUTES else self.features
 
 
@@ -106,7 +114,10 @@ class Baselines(NamedTuple):
     linear: dict[str, Linear]
 
     def predict(self, inputs: Inputs) -> dict[str, FloatArray]:
-        """Predict with each model. Unfitted, `attributes` is the mean and the others are NaN."""
+        """Predict with each model.
+
+        Unfitted, `attributes` is the mean, `words` is left out, and the others are NaN.
+        """
         constant = np.full(len(inputs.features), self.mean)
         predictions = {MEAN: constant, ATTRIBUTES: constant}
         predictions |= dict.fromkeys((FEATURES, SPARSE), constant * np.nan)
@@ -139,9 +150,13 @@ def fit_baselines(
 ) -> Baselines:
     """Fit on the rows `train` alone, including scaling, imputation and the penalty's choice."""
     linear = {}
-    for name, table, rows in _trainable(inputs, teams, train):
+    for name, table, rows, columns in _trainable(inputs, teams, train):
         if name == SPARSE:
             linear[name] = fit_sparse(table[rows], labels[rows, None], teams[rows])
+            continue
+        if name == WORDS:
+            penalty = np.array([_WORDS_PENALTY * table.shape[1]])
+            linear[name] = widened(fit_ridge(table[rows], labels[rows, None], penalty), columns)
             continue
         folds = team_folds(teams[rows], np.ones((rows.sum(), 1)), _PENALTY_FOLDS, default_rng(seed))
         tuned, _ = tune(RIDGE, {0: table[rows]}, labels[rows, None], folds)
@@ -158,7 +173,7 @@ def untuned_departures(
     (row, column). They are 0 for a row that it cannot score.
     """
     departures = {}
-    for name, table, rows in _trainable(inputs, teams, train):
+    for name, table, rows, _ in _trainable(inputs, teams, train):
         if name == SPARSE:
             model = fit_sparse(table[rows], labels[rows], teams[rows])
         else:
@@ -171,13 +186,20 @@ def untuned_departures(
 
 def _trainable(
     inputs: Inputs, teams: IntArray, train: BoolArray
-) -> Iterator[tuple[str, FloatArray, BoolArray]]:
-    """Yield each regression that two teams have inputs for, with its table and training rows."""
+) -> Iterator[tuple[str, FloatArray, BoolArray, BoolArray]]:
+    """Yield each regression that two teams have inputs for.
+
+    With it come its table, its training rows, and which columns of its inputs that table has.
+    """
     for name in REGRESSIONS:
         table = inputs.of(name).astype(float)
         rows = train & _present(name, table)
-        if table.shape[1] and len(np.unique(teams[rows])) > 1:
-            yield name, table, rows
+        columns = np.ones(table.shape[1], bool)
+        if name == WORDS and rows.any():
+            share = len(set(teams[rows])) / len(set(teams[_present(name, table)]))
+            columns = fold_columns(inputs.word_inputs, table[rows], teams[rows], share)
+        if columns.any() and len(np.unique(teams[rows])) > 1:
+            yield name, table[:, columns], rows, columns
 
 
 def _present(name: str, table: FloatArray) -> BoolArray:

@@ -22,6 +22,13 @@ from teamsignals.learn import metrics
 from teamsignals.learn.metrics import ALL, SHARED
 from teamsignals.learn.provenance import recording_keys
 from teamsignals.learn.validation import conformal_margin, team_draws
+from teamsignals.learn.vocabulary import (
+    MIN_FOLD_TEAMS,
+    MIN_TEAMS,
+    is_word_measure,
+    shared_words,
+    word_table,
+)
 from teamsignals.measure.moments import mean, ratio
 from teamsignals.performance.baselines import (
     REGRESSIONS,
@@ -89,13 +96,31 @@ class Labelled:
         return Vocabulary.of(list(map(profile, self.results)))
 
     @cached_property
-    def features(self) -> pd.DataFrame:
+    def _means(self) -> pd.DataFrame:
         return meeting_features(self.results)
 
     @cached_property
+    def features(self) -> pd.DataFrame:
+        """Each meeting's nonverbal features."""
+        return self._means.drop(columns=[c for c in self._means.columns if is_word_measure(c)])
+
+    @cached_property
     def inputs(self) -> Inputs:
+        """The inputs of the folds, each of which chooses its words among these."""
+        return self._inputs(MIN_FOLD_TEAMS)
+
+    @cached_property
+    def saved_inputs(self) -> Inputs:
+        """The inputs of the saved model, which have only words that enough teams used."""
+        return self._inputs(MIN_TEAMS)
+
+    def _inputs(self, least_teams: int) -> Inputs:
         attributes = [self.vocabulary.encode(profile(result)) for result in self.results]
-        return Inputs(np.array(attributes), self.features.to_numpy(float))
+        counts = [r.words.team if r.words else {} for r in self.results]
+        names = list(filter(is_word_measure, self._means.columns))
+        names += shared_words(counts, self.units.numbers(self.labels["team"]), least_teams)
+        words = word_table(names, self._means, counts)
+        return Inputs(np.array(attributes), self.features.to_numpy(float), words, names)
 
     def notes(self, settings: Settings) -> Iterator[Note]:
         """Note the baselines that have nothing to learn from."""
@@ -268,7 +293,9 @@ def whole_model(
     """Fit the baselines on every meeting, and assemble the model that `train` saves."""
     first, network = evaluation.rounds[PERFORMANCE][0], evaluation.network
     every_meeting = np.ones(len(first.labels), bool)
-    baselines = fit_baselines(data.inputs, first.labels, first.teams, every_meeting, first.seed)
+    baselines = fit_baselines(
+        data.saved_inputs, first.labels, first.teams, every_meeting, first.seed
+    )
     latent_correlates = []
     if network and trainer:
         latent_correlates = correlates(network, trainer.opened(), data.results)
@@ -286,6 +313,7 @@ def whole_model(
         margin=evaluation.margin if isfinite(evaluation.margin) else None,
         vocabulary=data.vocabulary,
         features=data.features.columns.tolist(),
+        words=list(data.saved_inputs.word_inputs),
         channels=findings.channels,
         skill=list(skill),
         network=network.description if network else None,

@@ -42,6 +42,7 @@ class Description(Provenance):
 
     Without `weights`, it is the plain average of those models. With `levels`, the label had only
     these two values, and a prediction is the probability of the higher.
+    `words` names the inputs of the model of that name, as `learn.vocabulary` does.
     `skill` is the evaluation's summary, which is shown beside the model's predictions.
     `checkpoint_sha256` identifies a user's ResNet, if the network needs it in order to predict.
     """
@@ -57,6 +58,7 @@ class Description(Provenance):
     correlates: list[Correlate]
     skill: list[tuple[str, str, str]]
     checkpoint_sha256: str | None = None
+    words: list[str] = Field(default_factory=list)
     weights: dict[str, float] = Field(default_factory=dict)
     levels: tuple[float, float] | None = None
     permutation_p: float | None = None

@@ -3,6 +3,7 @@
 The network's results are here too, so that reports and stored models need no PyTorch.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -24,6 +25,7 @@ MEAN = "mean"
 ATTRIBUTES = "attributes"
 FEATURES = "features"
 SPARSE = "sparse"
+WORDS = "words"
 NETWORK = "network"
 SELECTED = "selected"  # the stack of the others, or the one that the settings name
 STACK = "stack"  # the value of performance.model that names no single one
@@ -111,7 +113,8 @@ class Findings:
     learning curves of the folds' networks, and `backbone` is how they used the ResNet, if at all.
     `saved` is the network that `train` keeps, which may have dropped its pictures.
     `weights` are those of the models in what `train` selects; none stands for the mean. `levels`
-    has the lower and higher value of each target that has only two.
+    has the lower and higher value of each target that has only two. `words` names the inputs of
+    the model of that name.
     """
 
     study: Study
@@ -129,6 +132,7 @@ class Findings:
     weights: dict[str, float]
     margin: float
     notes: list[Note]
+    words: Sequence[str] = ()
 
 
 @dataclass(frozen=True)

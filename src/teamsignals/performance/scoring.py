@@ -7,6 +7,7 @@ they correlate with. PyTorch is optional, so the network is imported only where 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -17,9 +18,10 @@ from teamsignals.core.errors import Note, listing
 from teamsignals.core.results import MeetingResult
 from teamsignals.core.settings import Settings
 from teamsignals.core.signal import VIDEO_RATE, FloatArray
-from teamsignals.core.signal_types import type_of
+from teamsignals.core.signal_types import BUILT_IN, type_of
 from teamsignals.core.terms import WHOLE_TEAM
 from teamsignals.learn.linear import Linear
+from teamsignals.learn.vocabulary import WORD, is_word_measure, total, word_table, word_title
 from teamsignals.measure.moments import mean
 from teamsignals.performance.baselines import Inputs, Profile, profile
 from teamsignals.performance.model import Correlate, Description, Model
@@ -29,6 +31,7 @@ from teamsignals.performance.results import (
     MEAN,
     NETWORK,
     PERFORMANCE,
+    WORDS,
     Explained,
     Explanation,
     Trained,
@@ -75,11 +78,19 @@ class Scoring:
 
     def inputs(self, ends: FloatArray) -> Inputs:
         """Build the baselines' inputs at each time in `ends`, from the segments over by then."""
-        table = self.result.tables.features
-        columns = table.reindex(columns=self.model.about.features)
-        features = np.array([columns[table["end"] <= end + 1e-6].mean() for end in ends], float)
-        attributes = self.model.about.vocabulary.encode(self.profile)
-        return Inputs(np.tile(attributes, (len(ends), 1)), features)
+        table, about = self.result.tables.features, self.model.about
+        columns = table.reindex(columns=[*about.features, *filter(is_word_measure, about.words)])
+        over = [(table["end"] <= end + 1e-6).to_numpy() for end in ends]
+        means = pd.DataFrame([columns[rows].mean() for rows in over], dtype=float)
+        counts: list[dict[str, float]] = [{}] * len(ends)
+        if said := self.result.words:
+            counts = [
+                said.team if end >= self.result.end else total(compress(said.segments, rows))
+                for end, rows in zip(ends, over, strict=True)
+            ]
+        words = word_table(about.words, means, counts)
+        attributes = np.tile(about.vocabulary.encode(self.profile), (len(ends), 1))
+        return Inputs(attributes, means[about.features].to_numpy(float), words, about.words)
 
     @cached_property
     def whole(self) -> pd.DataFrame:
@@ -183,11 +194,13 @@ class Scoring:
         streams = [*(name for name in self._stream_names() if name != "signals"), *about.channels]
         absent = [model for model in about.blend if rows[model].isna().all()]
         texts = []
-        if on_features := [model for model in absent if model != NETWORK]:
+        if on_features := [model for model in absent if model not in (NETWORK, WORDS)]:
             texts.append(
                 f"The {on_features[0]} model needs {' or '.join(modalities)}, for two or more "
                 f"people and at least {about.settings.time.segment / 2:g} seconds."
             )
+        if WORDS in absent:
+            texts.append(f"The words model needs words {BUILT_IN[WORDS].needs}.")
         if NETWORK in absent:
             texts.append(f"The network model needs {' or '.join(streams)}.")
         return texts
@@ -243,9 +256,10 @@ def explain(scoring: Scoring) -> Explained:
     """Compute every model's SHAP values, which sum with its baseline to its unclipped score."""
     model, about = scoring.model, scoring.model.about
     inputs, rows = scoring.inputs(np.array([scoring.result.end])), []
+    names_of = {ATTRIBUTES: about.vocabulary.names, WORDS: about.words}
     for name, linear in model.baselines.linear.items():
         if scoring.whole[name].notna().all():
-            names = about.vocabulary.names if name == ATTRIBUTES else about.features
+            names = names_of.get(name, about.features)
             rows += [(name, *row) for row in _linear_shap(linear, inputs.of(name), names)]
     if not (model.network and scoring.streams and scoring.whole[NETWORK].notna().all()):
         return Explained(_shap_table(rows))
@@ -296,7 +310,7 @@ def _shap_table(rows: Sequence[tuple[str, str, float]]) -> pd.DataFrame:
 def titles(names: Sequence[str]) -> list[str]:
     known = dictionary(name for name in names if not name.startswith(("task: ", "role: ")))
     by_name = known[known["table"] == "features"].set_index("name")["title"].to_dict()
-    return [by_name.get(name, name) for name in names]
+    return [word_title(n) if n.startswith(WORD) else by_name.get(n, n) for n in names]
 
 
 def latent_name(number: int) -> str:

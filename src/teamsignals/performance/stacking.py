@@ -11,11 +11,13 @@ from scipy.optimize import lsq_linear
 
 from teamsignals.core.signal import BoolArray, FloatArray, IntArray
 from teamsignals.learn.linear import design_effect
-from teamsignals.performance.results import ATTRIBUTES, MEAN, SPARSE
+from teamsignals.performance.results import ATTRIBUTES, MEAN, SPARSE, WORDS
 
 # A weight's Gaussian prior, chosen on the simulated studies of benchmarks/performance_skill.py.
-# The sparse model already shrinks to the mean where it finds nothing, so it alone starts at 1.
-_PRIOR_MEANS = {SPARSE: 1.0}
+# One model starts at 1 and the others at 0, since two would count what they share twice. That is
+# the first of these that there is: words have had the most skill on real teams, and the sparse
+# model already shrinks to the mean where it finds nothing.
+_FAVOURITES = (WORDS, SPARSE)
 _PRIOR_SD = 0.5
 _ITERATIONS = 8  # between the weights and the errors' SD, which settle in about four
 _DIGITS = 2  # of a weight, so that a negligible one does not make a model necessary
@@ -37,7 +39,8 @@ def stack_weights(
     if not departures:
         return {}
     design, target = np.column_stack(list(departures.values())), labels - held_out[MEAN]
-    prior = np.array([_PRIOR_MEANS.get(model, 0.0) for model in departures])
+    favourite = next((model for model in _FAVOURITES if model in departures), None)
+    prior = np.array([float(model == favourite) for model in departures])
     weights = np.zeros(len(prior))
     for _ in range(_ITERATIONS):
         errors = target - design @ weights

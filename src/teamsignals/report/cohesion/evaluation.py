@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from math import isfinite
 
-from teamsignals.cohesion.dataset import CLOCK, FUSED, INTERACTIONS, JOINT, MEAN, PLAIN
+from teamsignals.cohesion.dataset import CLOCK, FUSED, INTERACTIONS, JOINT, MEAN, PLAIN, WORDS
 from teamsignals.cohesion.evaluation import Findings
 from teamsignals.cohesion.fusion import INNER_FOLDS
 from teamsignals.cohesion.trained import Model
@@ -16,12 +16,17 @@ from teamsignals.core.version import __version__
 from teamsignals.learn.linear import CLIP_SD
 from teamsignals.learn.metrics import ALL, SHARED
 from teamsignals.learn.validation import MIN_CONFORMAL_TEAMS, RESAMPLES
+from teamsignals.learn.vocabulary import described
 from teamsignals.report.evaluation import Metric, MetricLookup, report_files, speaker_methods
 from teamsignals.report.style import as_markdown, number, probability
 from teamsignals.report.wording import Finding
 
 _ALPHA = 0.05  # the significance level, by convention
 _BASELINES = "An AUC of 0.5 is chance. The clock is a model of the time within the meeting alone."
+_WORDS_APART = (
+    "Codes are made from words, and raters hear them, so a model of words partly reads the label "
+    "itself and says nothing of nonverbal behaviour."
+)
 _OF_VALUES = ("mae", "rmse", "r2", "spearman")  # metrics of the continuous targets
 
 
@@ -84,6 +89,10 @@ def summary(findings: Findings) -> Iterator[Finding]:
             claim = f"Fusion beat the best single modality for {listing(better)} cohesion."
         changes = "; ".join(f"{t} {gain.written(3, signed=True)}" for t, gain in gains.items())
         yield Finding("Fusion", claim, f"Change in AUC on segments with every modality: {changes}.")
+    if WORDS in findings.modalities:
+        aucs = (f"{t} {metric(t, WORDS, 'auc').written()}" for t in findings.target_names)
+        claim = "Words stand beside the nonverbal models, and are never fused with them."
+        yield Finding("Words", claim, f"{_WORDS_APART} Their AUC: {'; '.join(aucs)}.")
 
 
 def model_skill(findings: Findings) -> dict[str, list[Finding]]:
@@ -179,7 +188,7 @@ def model_card(findings: Findings, model: Model) -> dict[str, str]:
         "What the files hold": [
             "Weights, settings, the names of the training meetings, hashes of their files, and "
             "each training segment's label and held-out score, which calibrate predictions. No "
-            "recordings, and no names of people."
+            "recordings, no names of people, and no words: the saved model is nonverbal."
         ],
     }
     return {title: "\n\n".join(map(as_markdown, texts)) for title, texts in sections.items()}
@@ -234,8 +243,14 @@ def _label_rule(findings: Findings) -> str:
 
 def _classifier(findings: Findings) -> Iterator[str]:
     modalities, settings = findings.modalities, findings.study.settings
-    sizes = listing(f"{name} ({len(modalities[name].features):,})" for name in findings.singles)
+    nonverbal = [name for name in findings.singles if name != WORDS]
+    sizes = listing(f"{name} ({len(modalities[name].features):,})" for name in nonverbal)
     yield f"The nonverbal features ({settings.output.features} set) were those of {sizes}."
+    if WORDS in modalities:
+        yield (
+            f"Beside them, and outside every fusion, the modality {WORDS} had "
+            f"{described(modalities[WORDS].features)}. {_WORDS_APART}"
+        )
     yield (
         "For each modality and target we fitted an L2-regularised logistic regression with classes "
         f"weighted equally, on features standardised, clipped at ±{CLIP_SD:g} SD and "

@@ -9,6 +9,7 @@ from teamsignals.core.text import counted
 from teamsignals.core.version import __version__
 from teamsignals.learn.metrics import SHARED
 from teamsignals.learn.validation import MIN_CONFORMAL_TEAMS, RESAMPLES
+from teamsignals.learn.vocabulary import MIN_TEAMS, are_words, described
 from teamsignals.performance.blueprint import ABLATIONS
 from teamsignals.performance.results import (
     ALPHA,
@@ -22,6 +23,7 @@ from teamsignals.performance.results import (
     SPARSE,
     STACK,
     WITHOUT_VITALITY,
+    WORDS,
     Findings,
 )
 from teamsignals.performance.skill import TEST_FOLDS
@@ -34,6 +36,7 @@ _MODELS = {
     ATTRIBUTES: "team size, task type and roles",
     FEATURES: "all measures of coordination",
     SPARSE: "the few measures that stand out",
+    WORDS: "what is said: its measures, and the vocabulary",
     NETWORK: "the network, on members' behaviour over time",
     SELECTED: "a stack of these, weighted in the training teams",
 }
@@ -100,6 +103,13 @@ def summary(findings: Findings) -> Iterator[Finding]:
     if findings.study.simulated:
         detail += f" {_SIMULATED}"
     yield Finding("Model", claim, detail)
+    if WORDS in findings.weights:
+        yield Finding(
+            "Words",
+            "Part of the prediction rests on what is said.",
+            "Vocabulary may tell tasks apart, such as a hard one from an easy one, rather than how "
+            "well a team works. It will not carry over to other tasks.",
+        )
 
 
 def model_card(findings: Findings) -> dict[str, str]:
@@ -111,7 +121,19 @@ def model_card(findings: Findings) -> dict[str, str]:
             as_markdown(f"- {line.claim} {line.detail}") for line in summary(findings)
         ),
         "Method": f"{models}\n\n{validation}",
+        "Words that the files hold": _words_held(findings),
     }
+
+
+def _words_held(findings: Findings) -> str:
+    if not (count := int(are_words(findings.words).sum())):
+        return "None."
+    return (
+        f"{counted(count, 'single word')}, each used by at least {MIN_TEAMS} teams that share no "
+        "person, with its mean, spread and weight. No sentence, and nothing of who said what. "
+        "Read the list in model.json before you share the model, as a name that many teams used "
+        "is in it."
+    )
 
 
 def _skill(findings: Findings, target: str, subject: str) -> tuple[str, str]:
@@ -187,6 +209,10 @@ def _methods(findings: Findings) -> list[str]:
         f"on {counted(findings.features, 'feature')} averaged over segments.",
         *_network(findings),
     ]
+    if findings.words:
+        models.insert(
+            1, f"The model {WORDS} was a ridge regression on {described(findings.words)}."
+        )
     return [" ".join(sentences) for sentences in (data, models, _validation(findings))]
 
 

@@ -16,6 +16,7 @@ from teamsignals.performance.results import (
     FEATURES,
     NETWORK,
     SPARSE,
+    WORDS,
     Explained,
     Explanation,
 )
@@ -79,7 +80,9 @@ def score_files(
 def _unfolding(rows: pd.DataFrame, about: Description, clock: figures.Timeline) -> Spec | None:
     """Draw the score over time; None for a meeting that is scored only at its end."""
     others = [
-        m for m in (FEATURES, SPARSE, NETWORK) if rows[m].notna().any() and [m] != about.blend
+        m
+        for m in (FEATURES, SPARSE, WORDS, NETWORK)
+        if m in rows and rows[m].notna().any() and [m] != about.blend
     ]
     named = {"selected": rows["prediction"], **{model: rows[model] for model in others}}
     axis = figures.axis("Score so far", range=[0, 1])
@@ -166,7 +169,7 @@ def _prediction_intervals(scores: pd.DataFrame, study_mean: float) -> Spec:
     names = scores["meeting"].tolist()
     axis = figures.axis("Predicted performance", range=[-0.02, 1.02])
     estimates = scores[["prediction", "low", "high"]]
-    spec = figures.intervals(names, estimates, axis, across=False, hollow=[False] * len(names))
+    spec = figures.intervals(names, estimates, axis, hollow=[False] * len(names))
     rule = figures.line([study_mean, study_mean], [-0.5, len(names) - 0.5], MUTED, dash="dash")
     layout = spec["layout"] | {"height": 26 * len(names) + 60}
     return {"data": [rule | figures.QUIET, *spec["data"]], "layout": layout}

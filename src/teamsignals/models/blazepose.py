@@ -4,6 +4,7 @@ Each function takes a square RGB picture of the size that its model wants.
 """
 
 import os
+from collections import defaultdict
 from contextlib import suppress
 from functools import cache
 from queue import Empty, SimpleQueue
@@ -39,7 +40,17 @@ _HEATMAP_CELLS = 64  # a side
 _HEATMAP_RADIUS = 3  # cells around a landmark that count
 _MIN_HEAT = 0.5  # probability that one of those cells must reach
 
-_idle: dict[WeightsFile, SimpleQueue[Any]] = {file: SimpleQueue() for file in MEDIAPIPE.files}
+# The landmark model's layers that lose little in 8 bits, by the numbers of their output tensors.
+_INTEGER_LAYERS = {*range(230, 272), 299, 300}
+# The ranges of their linear outputs: the extremes on real and blank pictures, and about 15% more.
+_ACTIVATION_RANGES = {
+    232: (-50, 95), 235: (-45, 45), 236: (-65, 90), 239: (-55, 60), 240: (-85, 115),
+    243: (-50, 80), 246: (-55, 80), 247: (-95, 150), 250: (-125, 150), 251: (-180, 260),
+    257: (-50, 60), 260: (-50, 70), 261: (-75, 125), 264: (-85, 140), 265: (-160, 275),
+    268: (-200, 230), 269: (-280, 250),
+}  # fmt: skip
+
+_idle: dict[tuple[WeightsFile, bool], SimpleQueue[Any]] = defaultdict(SimpleQueue)
 _loading = Lock()
 
 
@@ -76,9 +87,14 @@ def detect_bodies(picture: NDArray[np.uint8], min_score: float) -> FloatArray:
     return points[:, [0, 2, 3]] + anchors[:, None]
 
 
-def estimate_pose(picture: NDArray[np.uint8]) -> Landmarks:
-    """Estimate the pose of whoever has their hips at the centre of `LANDMARK_PIXELS`."""
-    points, presence, _, heatmaps, world = _run(POSE_LANDMARKS, picture * np.float32(1 / 255))
+def estimate_pose(picture: NDArray[np.uint8], *, quantised: bool = False) -> Landmarks:
+    """Estimate the pose of whoever has their hips at the centre of `LANDMARK_PIXELS`.
+
+    The `quantised` model is faster. Its joints differ by about as much as a camera's noise moves
+    them.
+    """
+    scaled = picture * np.float32(1 / 255)
+    points, presence, _, heatmaps, world = _run(POSE_LANDMARKS, scaled, quantised)
     points = points.reshape(-1, 5)  # x, y, z, visibility and presence; 33 and 34 frame the body
     joints = np.empty((JOINTS, 6), np.float32)
     joints[:, :2] = _refine(points[:JOINTS, :2] / LANDMARK_PIXELS, heatmaps)
@@ -96,7 +112,7 @@ def face_mesh(picture: NDArray[np.uint8]) -> FloatArray | None:
 
 def unload() -> None:
     """Free the idle interpreters, which take 70 MB for each thread that has used them."""
-    for idle in _idle.values():
+    for idle in list(_idle.values()):
         with suppress(Empty):
             while True:
                 idle.get_nowait()
@@ -141,22 +157,22 @@ def _sigmoid(logits: FloatArray) -> FloatArray:
     return 0.5 + 0.5 * np.tanh(logits / 2)
 
 
-def _run(file: WeightsFile, picture: FloatArray) -> list[FloatArray]:
+def _run(file: WeightsFile, picture: FloatArray, quantised: bool = False) -> list[FloatArray]:
     """Run a model. An interpreter serves one thread at a time, so idle ones are pooled."""
     try:
-        model = _idle[file].get_nowait()
+        model = _idle[file, quantised].get_nowait()
     except Empty:
         with _loading:
-            model = _load(file)
+            model = _load(file, quantised)
     interpreter, inputs, outputs = model
     interpreter.set_tensor(inputs, picture[None])
     interpreter.invoke()
     results = [interpreter.get_tensor(output)[0] for output in outputs]
-    _idle[file].put(model)
+    _idle[file, quantised].put(model)
     return results
 
 
-def _load(file: WeightsFile) -> tuple[Any, int, list[int]]:
+def _load(file: WeightsFile, quantised: bool) -> tuple[Any, int, list[int]]:
     """Make an interpreter, and return it with the indices of its input and its outputs."""
     try:
         from ai_edge_litert.interpreter import Interpreter
@@ -166,7 +182,7 @@ def _load(file: WeightsFile) -> tuple[Any, int, list[int]]:
             "Intel Macs. Install it, or analyze the video on another machine; sound, badges and "
             "skeletons tracked elsewhere work without it."
         ) from None
-    interpreter = Interpreter(model_content=_model_bytes(file), num_threads=1)
+    interpreter = Interpreter(model_content=_model_bytes(file, quantised), num_threads=1)
     # LiteRT announces its delegate on standard error, and has no switch for that.
     with open(os.devnull, "w") as nowhere:  # noqa: PTH123
         stderr = os.dup(2)
@@ -181,7 +197,11 @@ def _load(file: WeightsFile) -> tuple[Any, int, list[int]]:
 
 
 @cache
-def _model_bytes(file: WeightsFile) -> bytes:
+def _model_bytes(file: WeightsFile, quantised: bool) -> bytes:
+    if quantised:
+        from teamsignals.models.quantise import quantise
+
+        return quantise(_model_bytes(file, False), _INTEGER_LAYERS, _ACTIVATION_RANGES)
     content = bytearray(MEDIAPIPE.path(file.name).read_bytes())
     if file == POSE_LANDMARKS:
         from ai_edge_litert.schema_py_generated import Model

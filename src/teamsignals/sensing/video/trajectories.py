@@ -61,7 +61,7 @@ class Tracker:
     """
 
     def __init__(self, mask: BoolArray, flow: DenseFlow) -> None:
-        self._mask, self._flow = mask, flow
+        self.mask, self._flow = mask, flow
         whole = np.array(mask.shape[::-1])
         count = 1 + int(2 * np.log2(whole.min() / (TUBE + 2)))
         self._sizes = np.rint(whole / 2 ** (np.arange(count)[:, None] / 2)).astype(int)
@@ -90,7 +90,7 @@ class Tracker:
             response = np.asarray(cv2.cornerMinEigenVal(level, 3), np.float32)
             min_response = _QUALITY * float(response.max())
             self._live[scale] = _seed_paths(
-                points, steps, live, response, min_response, self._mask, self._fed
+                points, steps, live, response, min_response, self.mask, self._fed
             )
             ended.append(done)
         self._pictures[self._fed % (STEPS + 1)] = picture
@@ -122,18 +122,24 @@ class TrajectoryExtractor:
     RECORD: ClassVar[type] = Trajectories
 
     def __init__(self, video: Video, seats: Sequence[Box]) -> None:
-        self._seats, self._scale = seats, video.grey_size[0] / video.width
-        self._masks = [_seed_mask(seat, seats) for seat in seats]
-        self._trackers: list[Tracker] = []
+        self._seats, self._scale = list(seats), video.grey_size[0] / video.width
+        self._trackers: dict[int, Tracker] = {}
         self._expected = -1
         self._origins: list[tuple[int, int]] = []
         self._descriptors: list[FloatArray] = []
 
     def feed(self, tick: Tick) -> None:
         if tick.number != self._expected:  # nothing is followed across a gap
-            self._trackers = [Tracker(mask, dense_flow()) for mask in self._masks]
+            self._trackers.clear()
         self._expected = tick.number + 1
-        for index, (seat, tracker) in enumerate(zip(self._seats, self._trackers, strict=True)):
+        if tick.boxes and list(tick.boxes) != self._seats:
+            self._move_seats(list(tick.boxes))
+        for index, seat in enumerate(self._seats):
+            if not area(seat):
+                continue
+            if index not in self._trackers:
+                self._trackers[index] = Tracker(_seed_mask(seat, self._seats), dense_flow())
+            tracker = self._trackers[index]
             picture = tick.frames[-1].grey[box_slices(seat, self._scale)]
             paths = tracker.advance(_resize_crop(picture, seat))
             kept = np.arange(len(paths.points))
@@ -144,6 +150,15 @@ class TrajectoryExtractor:
             for path in kept:
                 self._origins.append((tick.number, index))
                 self._descriptors.append(tracker.describe(paths.points[path], paths.scales[path]))
+
+    def _move_seats(self, seats: list[Box]) -> None:
+        """End the paths of each box that has moved, so that a walk leaves none."""
+        for index, tracker in list(self._trackers.items()):
+            if seats[index] == self._seats[index]:
+                tracker.mask = _seed_mask(seats[index], seats)
+            else:
+                del self._trackers[index]
+        self._seats = seats
 
     def finish(self) -> Trajectories:
         last, seat = np.array(self._origins, np.int32).reshape(-1, 2).T

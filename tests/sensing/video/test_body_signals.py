@@ -1,10 +1,17 @@
 """Planted postures and movements are recovered from skeletons, in 3-D and in 2-D."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 
+from teamsignals.core.evidence import Evidence
 from teamsignals.core.settings import Video
+from teamsignals.core.signal import runs
+from teamsignals.core.study import Meeting, Source
 from teamsignals.sensing.video import body_signals
+from teamsignals.sensing.video.bodies import Body
 from teamsignals.sensing.video.body_signals import (
     bearing,
     distance_and_orientation,
@@ -12,6 +19,7 @@ from teamsignals.sensing.video.body_signals import (
     is_gallery,
 )
 from teamsignals.sensing.video.landmarks import body_size
+from teamsignals.sensing.video.signals import add_body_signals
 from teamsignals.sensing.video.walkers import occupancy
 
 TICKS = np.arange(150) / 15
@@ -104,3 +112,76 @@ def test_a_seat_is_empty_only_while_it_is_still_and_shows_no_one_of_the_right_si
     [(taken, tracked)] = occupancy([(body_size(joints), energy, energy)])
     assert np.flatnonzero(~taken).tolist() == list(range(100, 200))
     assert np.flatnonzero(~tracked).tolist() == [*range(100, 200), *range(300, 400)]
+
+
+def test_a_nod_is_found_while_the_head_drifts_and_across_a_restart_of_the_tracker():
+    skeleton, trusted = sitter(), TRUSTED.copy()
+    skeleton[:, FACE, 0] += 7 * TICKS[:, None]
+    skeleton[30:36, FACE, 1] += 4 * np.sin(np.pi * np.arange(6) / 6)[:, None] ** 2
+    skeleton[35:, :, 1] += 9
+    trusted[35] = False
+    bouts, seen = body_signals.nods(skeleton, trusted)
+    assert bouts == pytest.approx(np.array([[2, 2.4]]), abs=0.1)
+    assert seen.all()
+
+
+def walker(raised):
+    """Someone who walks 6 shoulder widths from 4 to 7 s, bobbing, and whose hands never rest."""
+    skeleton, gait = sitter(), (TICKS >= 4) & (TICKS < 7)
+    skeleton[:, 15:23, 1] += -40 if raised else 60
+    skeleton[:, 15:23, 0] += 20 * np.sin(2 * np.pi * TICKS)[:, None]
+    skeleton[..., 0] += 200 * (TICKS - 4).clip(0, 3)[:, None]
+    skeleton[..., 1] += (5 * gait * np.sin(2 * np.pi * TICKS) ** 2)[:, None]
+    return skeleton
+
+
+def test_walking_is_no_gesture_head_movement_or_nod():
+    gesturing, swinging, walk = walker(raised=True), walker(raised=False), slice(60, 105)
+    assert runs(body_signals.walking(gesturing)) / 15 == pytest.approx(np.array([[4, 7]]), abs=0.4)
+    hands = body_signals.hand_movement(gesturing, TRUSTED)
+    assert hands[walk] == pytest.approx(hands[15:60], abs=0.01)
+    hands = body_signals.hand_movement(swinging, TRUSTED)
+    assert np.isnan(hands[walk]).all()
+    assert hands[15:45].mean() > 0.5
+    assert np.nanmax(body_signals.head_movement(gesturing, TRUSTED)) < 0.01
+    bouts, seen = body_signals.nods(gesturing, TRUSTED)
+    assert not len(bouts)
+    assert not seen[walk].any()
+
+
+def test_leaning_over_is_no_walk_and_coming_nearer_is():
+    leaning, nearing = sitter(), sitter()
+    leaning[:, :23, 0] += 90 * (TICKS - 4).clip(0, 1)[:, None]
+    assert not body_signals.walking(leaning).any()
+    nearing[:, FACE, 0] += 5 * TICKS[:, None]
+    growth = 2 ** ((TICKS - 4).clip(0, 2) / 2)[:, None, None]
+    nearing[..., :2] = (nearing[..., :2] - [300, 200]) * growth + [300, 200]
+    assert body_signals.walking(nearing)[70:80].all()
+    speed = body_signals.head_movement(nearing, TRUSTED)
+    assert speed[120] == pytest.approx(speed[20], rel=0.05)
+
+
+def test_two_who_swap_sides_still_face_each_other():
+    people, later = [], TICKS > 5
+    for x, side in (200, 1), (600, -1):
+        skeleton = sitter(x=x, yaw=1.5 * side)
+        skeleton[later] = sitter(x=x, yaw=-1.5 * side)[later]
+        skeleton[..., 0] += side * 200 * (TICKS - 4).clip(0, 2)[:, None]
+        people.append(bearing(skeleton))
+    distance, orientation = distance_and_orientation(people)
+    assert distance[[20, 130]] == pytest.approx(4)
+    assert orientation[[20, 130]].min() > 0.9
+
+
+def test_small_faces_are_withheld_and_walks_are_noted():
+    def filmed(person, skeleton):
+        return Body(Source("video", Path("a.mp4")), person, TICKS, skeleton, TRUSTED, TICKS * 0)
+
+    bodies = [filmed("Ana", walker(raised=True)), filmed("Bo", sitter(x=50, size=20))]
+    add_body_signals(Meeting("m", "t", ()), [bodies], evidence := Evidence())
+    known = {name: s.notnull().any("time").values.tolist() for name, s in evidence.signals.items()}
+    assert known["head_movement"] == known["orientation"] == [True, False]
+    assert known["hand_movement"] == known["distance"] == [True, True]
+    walks, small = (note.text for note in evidence.notes)
+    assert re.search(r": [34] s for Ana\.", walks)
+    assert ": 10 s for Bo." in small

@@ -1,4 +1,4 @@
-"""Signals from skeletons: head and hand movement, lean, nods, distance and orientation.
+"""Signals from skeletons: head and hand movement, lean, nods, walks, distance and orientation.
 
 A skeleton has shape (tick, joint, value) at 15 Hz, once it has been filtered here. Lengths are in
 the person's shoulder widths, so that nearness to the camera does not count. Imported skeletons
@@ -10,16 +10,21 @@ from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from teamsignals.core import settings
 from teamsignals.core.intervals import Spans, union
-from teamsignals.core.signal import VIDEO_RATE, BoolArray, FloatArray
+from teamsignals.core.signal import VIDEO_RATE, BoolArray, FloatArray, runs
 from teamsignals.measure.moments import mean, median
 from teamsignals.sensing.video.landmarks import (
     EARS,
+    ELBOWS,
+    FACE,
     HEAD,
+    HEAD_AND_SHOULDERS,
+    HIPS,
     NOSE,
     SHOULDERS,
     VISIBILITY,
@@ -37,7 +42,16 @@ _CONFIDENCE_SCALE = 0.6  # their 0.3 is as good as BlazePose's 0.5
 _MIN_NECK_HEIGHT = 0.2  # shoulder widths by which the ears are above the shoulders in a level view
 _MIN_NOD_DEPTH = 0.025  # shoulder widths (about 1 cm) that the face dips and rises again
 _NOD_HALF = 6  # ticks (0.4 s) in which it goes down, and again in which it comes up
+_MIN_OWN_DIP = 0.5  # share of the dip that the shoulders must not take part in
+_MAX_SIDEWAYS = 1.0  # times its depth, that the face moves across during a dip; more is a turn
 _MAX_NOD_GAP = 0.3  # s; nearer dips are one bout of nodding
+_MAX_BRIDGED_STEPS = 3  # unknown ones in a row, across which a nod is still seen
+_MIN_WALK_SPEED = 0.4  # shoulder widths a second, of the neck
+_MIN_WALK_LENGTH = 1.25  # shoulder widths: a step, and further than people lean in a chair
+_WALK_SMOOTHING = 9  # ticks (0.6 s): a step of the gait
+_SIZE_SMOOTHING = 31  # ticks (2 s), over which a walker's size is taken
+_MAX_GROWTH = 0.04  # of that size in a tick; more is the tracker's jump
+_NEAREST_WALKER = 4.0  # shoulder widths from the camera, so that a change of size is not overrated
 _CAMERA_DISTANCE = 8.0  # shoulder widths (about 3 m) to the median person; no file says it
 _NOSE_TO_EAR_SPAN = 0.7  # how far the nose is in front of the ears, over their distance
 _SAME_SIZE_RATIO = 1.25  # of two shoulder widths, within which people are equally far away
@@ -49,8 +63,9 @@ class Bearing(NamedTuple):
 
     x: FloatArray  # (tick,): pixels
     yaw: FloatArray  # (tick,): radians from facing the camera, positive to the picture's right
+    usual_x: FloatArray  # (tick,): pixels, the median between two walks
+    size: FloatArray  # (tick,): the shoulder width in pixels, likewise
     median_y: float  # pixels
-    size: float  # the median shoulder width, in pixels
 
 
 def filter_skeletons(
@@ -59,6 +74,8 @@ def filter_skeletons(
     ticks: NDArray[np.float64],
     rate: float,
     options: settings.Video,
+    *,
+    steady: bool = False,
 ) -> FloatArray:
     """Mask hidden joints, median-filter the rest, and interpolate them at `ticks`.
 
@@ -72,6 +89,9 @@ def filter_skeletons(
     joints : array of shape (sample, joint, value)
     ticks : array of shape (tick,)
         Seconds on the same clock.
+    steady
+        Whether the head and shoulders are from `joint_flow.fuse`. They then need no median filter,
+        which would flatten quick nods, and are not filled in while the face is covered.
 
     Returns
     -------
@@ -85,6 +105,7 @@ def filter_skeletons(
     min_visibility = options.min_visibility
     if np.isnan(joints[:, _INDEX_FINGER, 0]).all():
         min_visibility *= _CONFIDENCE_SCALE
+    unfiltered = range(joints.shape[1])[HEAD_AND_SHOULDERS] if steady else ()
     for joint in range(joints.shape[1]):
         values = joints[:, joint].copy()
         values[:, WORLD] -= origin
@@ -93,10 +114,15 @@ def filter_skeletons(
             known = new & np.isfinite(values[:, columns[0]])
             if known.any():
                 at = time[known]
-                filtered = _median_filter(values[known][:, columns], at, period)
+                filtered = values[known][:, columns]
+                if joint not in unfiltered:
+                    _median_filter(filtered, at, period)
                 covered = _covered_ticks(at, ticks, period, options.max_gap)
                 for column, series in zip(columns, filtered.T, strict=True):
                     result[covered, joint, column] = np.interp(ticks[covered], at, series)
+    if steady:
+        face = result[:, FACE]
+        face[face[..., VISIBILITY] < min_visibility, :VISIBILITY] = np.nan
     return result
 
 
@@ -111,18 +137,65 @@ def select_ticks(
     return result
 
 
+def walking(skeleton: FloatArray) -> BoolArray:
+    """Mark the ticks in which the whole body changes place, as in walking or standing up.
+
+    A walk is an unbroken movement of the neck that ends more than a step from where it began.
+    Coming nearer counts too if the hips are in view; without them, a turn looks the same.
+    """
+    skeleton = _in_picture(skeleton)
+    neck, size = skeleton[:, SHOULDERS, XY].mean(axis=1), body_size(skeleton)
+    walks, known = np.zeros(len(skeleton), bool), np.isfinite(neck[:, 0]) & (size > 0)
+    if known.sum() < _WALK_SMOOTHING:
+        return walks
+    neck, size = neck[known], size[known]
+    upright = np.isfinite(skeleton[:, HIPS, 0][known]).any(axis=1)
+    nearness = np.nan_to_num(np.log(_running_median(np.where(upright, size, np.nan))))
+    steps = np.column_stack(
+        [
+            np.diff(neck, axis=0, prepend=neck[:1]) / _running_median(size)[:, None],
+            np.diff(nearness, prepend=nearness[0]).clip(-_MAX_GROWTH, _MAX_GROWTH)
+            * _NEAREST_WALKER,
+        ]
+    )
+    steps = scipy.ndimage.uniform_filter1d(steps, _WALK_SMOOTHING, axis=0)
+    moving = np.linalg.norm(steps, axis=1) * VIDEO_RATE > _MIN_WALK_SPEED
+    bouts = runs(moving)
+    path = np.cumsum(np.pad(steps, [(1, 0), (0, 0)]), axis=0)
+    far = np.linalg.norm(path[bouts[:, 1]] - path[bouts[:, 0]], axis=1) > _MIN_WALK_LENGTH
+    moving[moving] = far.repeat(bouts[:, 1] - bouts[:, 0])
+    walks[known] = moving
+    return walks
+
+
+def shoulder_width(skeleton: FloatArray) -> FloatArray:
+    """Estimate the shoulder width at each tick, in the skeleton's units. Only walks change it."""
+    return _usual(body_size(_in_picture(skeleton)), walking(skeleton))
+
+
 def head_movement(skeleton: FloatArray, trusted: BoolArray) -> FloatArray:
-    """Compute the head's speed in shoulder widths a second; NaN at ticks not `trusted`."""
-    return _joint_speed(skeleton, HEAD, trusted)
+    """Compute the head's speed in shoulder widths a second; NaN at ticks not `trusted`.
+
+    While the person walks, it is the speed against the shoulders.
+    """
+    return _speed(_own_steps(skeleton, HEAD, trusted, walking(skeleton)))
 
 
 def hand_movement(skeleton: FloatArray, trusted: BoolArray) -> FloatArray:
-    """Compute the wrists' speed in shoulder widths a second; NaN at ticks not `trusted`."""
-    return _joint_speed(skeleton, WRISTS, trusted)
+    """Compute the wrists' speed in shoulder widths a second; NaN at ticks not `trusted`.
+
+    While the person walks, it is the speed against the shoulders, and only of a raised hand: one
+    that hangs swings with the gait.
+    """
+    walks = walking(skeleton)
+    steps, points = _own_steps(skeleton, WRISTS, trusted, walks), _in_picture(skeleton)
+    forearms = points[:, WRISTS, XY] - points[:, ELBOWS, XY]
+    steps[walks[:, None] & (forearms[..., 1] > np.abs(forearms[..., 0]))] = np.nan
+    return _speed(steps)
 
 
 def lean(skeleton: FloatArray) -> FloatArray:
-    """Compute forward lean in degrees, relative to the person's median.
+    """Compute forward lean in degrees, relative to the person's median; NaN while they walk.
 
     Hips are under the table, so the line from shoulders to ears stands for the trunk. Without
     3-D it is that line's tilt in the picture, toward the side that the person usually faces.
@@ -138,29 +211,28 @@ def lean(skeleton: FloatArray) -> FloatArray:
         nose = skeleton[:, NOSE, 0] - mean(skeleton[:, EARS, 0], axis=1)
         forward = -x if median(nose) < 0 else x
     angle = np.degrees(np.arctan2(forward, -y))
-    angle[(y >= 0) | (not is_level_view(skeleton))] = np.nan
+    angle[(y >= 0) | walking(skeleton) | (not is_level_view(skeleton))] = np.nan
     return np.asarray(angle - median(angle), np.float32)
 
 
 def is_level_view(skeleton: FloatArray) -> bool:
     """Check that the ears are well above the shoulders, as they are not from overhead."""
-    points = _scaled_positions(skeleton, [*EARS, *SHOULDERS])[..., 1]
-    return median(mean(points[:, 2:], 1) - mean(points[:, :2], 1)) > _MIN_NECK_HEIGHT
+    skeleton = _in_picture(skeleton)
+    height = mean(skeleton[:, SHOULDERS, 1], 1) - mean(skeleton[:, EARS, 1], 1)
+    return median(height) > _MIN_NECK_HEIGHT * median(body_size(skeleton))
 
 
 def nods(skeleton: FloatArray, trusted: BoolArray) -> tuple[Spans, BoolArray]:
     """Detect nods: quick dips of the face that are neither the shoulders' nor a turn.
 
-    Returns the bouts in seconds from the first tick, and the ticks that could show a nod.
+    Returns the bouts in seconds from the first tick, and the ticks that could show a nod. A
+    walker's head bobs, so those of a walk could not.
     """
-    steps = np.diff(_scaled_positions(skeleton, [*HEAD[:3], *SHOULDERS]), axis=0, prepend=np.nan)
-    face, body = mean(steps[:, :3], axis=1), mean(steps[:, 3:], axis=1)
+    walks = walking(skeleton)
+    steps = _own_steps(skeleton, [*HEAD[:3], *SHOULDERS], trusted & ~walks, walks)
+    face, body = _bridged(mean(steps[:, :3], axis=1)), _bridged(mean(steps[:, 3:], axis=1))
     visible = np.isfinite(face[:, 1])
-    # A close-up has no shoulders by which to tell a nod from a knocked camera.
-    relative_steps = np.where(np.isnan(body), face * trusted[:, None], face - body)
-    paths = (
-        np.cumsum(np.nan_to_num(step), axis=0) for step in (relative_steps, face * trusted[:, None])
-    )
+    paths = (np.cumsum(np.nan_to_num(step), axis=0) for step in (face - np.nan_to_num(body), face))
     relative, absolute = (
         sliding_window_view(np.pad(path, [(_NOD_HALF,) * 2, (0, 0)], "edge"), 2 * _NOD_HALF + 1, 0)
         for path in paths
@@ -170,16 +242,18 @@ def nods(skeleton: FloatArray, trusted: BoolArray) -> tuple[Spans, BoolArray]:
         sides = down[:, :_NOD_HALF].min(axis=1), down[:, _NOD_HALF + 1 :].min(axis=1)
         return np.asarray(down[:, _NOD_HALF] - np.maximum(*sides))
 
-    down = absolute[:, 1]
-    dip = np.minimum(depth(relative[:, 1]), depth(down))
+    across, down = absolute[:, 0], absolute[:, 1]
+    dip = depth(down)
     lowest = down[:, _NOD_HALF] >= down[:, _NOD_HALF - 1 : _NOD_HALF + 2].max(axis=1)
-    at = np.flatnonzero(
-        visible & lowest & (dip >= _MIN_NOD_DEPTH) & (dip > np.ptp(absolute[:, 0], axis=1))
-    )
+    own = depth(relative[:, 1]) > _MIN_OWN_DIP * dip
+    at = np.flatnonzero(visible & lowest & own & (dip >= _MIN_NOD_DEPTH))
     risen = down[at] <= (down[at, _NOD_HALF] - 0.8 * dip[at])[:, None]
-    start = at - 1 - risen[:, _NOD_HALF - 1 :: -1].argmax(axis=1)
-    end = at + 1 + risen[:, _NOD_HALF + 1 :].argmax(axis=1)
-    return union(np.column_stack([start, end]) / VIDEO_RATE, bridge=_MAX_NOD_GAP), visible
+    before = 1 + risen[:, _NOD_HALF - 1 :: -1].argmax(axis=1)
+    after = 1 + risen[:, _NOD_HALF + 1 :].argmax(axis=1)
+    offsets = np.arange(-_NOD_HALF, _NOD_HALF + 1).clip(-before[:, None], after[:, None])
+    sideways = np.ptp(across[at[:, None], _NOD_HALF + offsets], axis=1)
+    bouts = np.column_stack([at - before, at + after])[sideways < _MAX_SIDEWAYS * dip[at]]
+    return union(bouts / VIDEO_RATE, bridge=_MAX_NOD_GAP), visible
 
 
 def bearing(skeleton: FloatArray) -> Bearing:
@@ -192,29 +266,31 @@ def bearing(skeleton: FloatArray) -> Bearing:
         # A 2-D tracker drops the far ear of a head in profile.
         span = np.nan_to_num(skeleton[:, EARS[0], 0] - skeleton[:, EARS[1], 0])
         yaw = np.arctan2((nose - ears)[:, 0] / _NOSE_TO_EAR_SPAN, span)
-    return Bearing(ears[:, 0], yaw, median(ears[:, 1]), median(body_size(skeleton)))
+    x, walks = ears[:, 0], walking(skeleton)
+    return Bearing(x, yaw, _usual(x, walks), _usual(body_size(skeleton), walks), median(ears[:, 1]))
 
 
 def is_gallery(people: Sequence[Bearing]) -> bool:
     """Check whether heads are stacked as in a call's gallery, where distances mean nothing."""
+    heads = [(median(person.size), person.median_y) for person in people]
     return any(
-        max(a.size, b.size) < _SAME_SIZE_RATIO * min(a.size, b.size)
-        and abs(a.median_y - b.median_y) > _MAX_HEIGHT_DIFFERENCE * min(a.size, b.size)
-        for a, b in combinations(people, 2)
+        max(a, b) < _SAME_SIZE_RATIO * min(a, b)
+        and abs(a_y - b_y) > _MAX_HEIGHT_DIFFERENCE * min(a, b)
+        for (a, a_y), (b, b_y) in combinations(heads, 2)
     )
 
 
 def room_positions(people: Sequence[Bearing]) -> tuple[FloatArray, FloatArray, FloatArray]:
     """Estimate where heads are in the room, in shoulder widths, with depth judged from size.
 
-    Returns x of shape (tick, person), and the median x and the depth, each of shape (person,).
+    Returns x, the usual x and the depth, each of shape (tick, person).
     """
     x = np.column_stack([person.x for person in people])
-    size = np.array([person.size for person in people])
-    median_x = np.array([median(person.x) for person in people])
-    centre = (median_x.min() + median_x.max()) / 2
-    depth = _CAMERA_DISTANCE * np.median(size) / size
-    return (x - centre) / size, (median_x - centre) / size, depth
+    usual_x = np.column_stack([person.usual_x for person in people])
+    size = np.column_stack([person.size for person in people])
+    centre = (median(np.fmin.reduce(usual_x, axis=1)) + median(np.fmax.reduce(usual_x, axis=1))) / 2
+    depth = _CAMERA_DISTANCE * np.median([median(person.size) for person in people]) / size
+    return (x - centre) / size, (usual_x - centre) / size, depth
 
 
 def distance_and_orientation(people: Sequence[Bearing]) -> tuple[FloatArray, FloatArray]:
@@ -222,30 +298,28 @@ def distance_and_orientation(people: Sequence[Bearing]) -> tuple[FloatArray, Flo
 
     Distance is to the nearest other head, in shoulder widths, with depth judged from size.
     Orientation is the cosine of the angle by which the head misses the person it is nearest to
-    facing. It is taken to where they usually sit, so that their movement is not in it.
+    facing. It is taken to where they usually are, so that their fidgeting is not in it.
     """
-    x, median_x, depth = room_positions(people)
+    x, usual_x, depth = room_positions(people)
     yaw = np.column_stack([person.yaw for person in people])
     distance, orientation = np.full((2, *x.shape), np.nan, np.float32)
     for person in range(len(people)):
-        others = np.arange(len(people)) != person
-        behind = depth[others] - depth[person]
-        beside = x[:, others] - x[:, [person]]
-        distance[:, person] = np.fmin.reduce(np.hypot(beside, behind), axis=1)
-        toward = np.arctan2(median_x[others] - median_x[person], -behind)
+        own, others = [person], np.arange(len(people)) != person
+        behind = depth[:, others] - depth[:, own]
+        distance[:, person] = np.fmin.reduce(np.hypot(x[:, others] - x[:, own], behind), axis=1)
+        toward = np.arctan2(usual_x[:, others] - usual_x[:, own], -behind)
         # The model sees a head along the line of sight, which is oblique off the centre.
-        facing = yaw[:, [person]] - np.arctan2(median_x[person], depth[person])
+        facing = yaw[:, own] - np.arctan2(usual_x[:, own], depth[:, own])
         alignment = np.where(np.isfinite(x[:, others]), np.cos(facing - toward), np.nan)
         orientation[:, person] = np.fmax.reduce(alignment, axis=1)
     return distance, orientation
 
 
-def _median_filter(values: FloatArray, time: NDArray[np.float64], period: float) -> FloatArray:
+def _median_filter(values: FloatArray, time: NDArray[np.float64], period: float) -> None:
     """Replace each row, in place, by its median with its neighbours, if they are near in time."""
     before, centre, after = values[:-2], values[1:-1], values[2:]
     filtered = np.maximum(np.minimum(before, centre), np.minimum(np.maximum(before, centre), after))
     values[1:-1] = np.where((time[2:] - time[:-2] < 3 * period)[:, None], filtered, centre)
-    return values
 
 
 def _covered_ticks(
@@ -259,10 +333,42 @@ def _covered_ticks(
     return np.asarray(filled | (np.minimum(since, until) < period / 2))
 
 
-def _joint_speed(skeleton: FloatArray, joints: list[int], trusted: BoolArray) -> FloatArray:
-    """Average the speed of those of `joints` that are visible, in shoulder widths a second."""
-    steps = np.diff(_scaled_positions(skeleton, joints), axis=0, prepend=np.nan)
-    steps[~trusted] = np.nan
+def _in_picture(skeleton: FloatArray) -> FloatArray:
+    """Let world coordinates stand in for missing image ones. Depth is too noisy for speeds."""
+    return skeleton if np.isfinite(skeleton[..., 0]).any() else skeleton[..., WORLD]
+
+
+def _running_median(values: FloatArray) -> FloatArray:
+    """Smooth the known values, and interpolate the rest. All are NaN if none is known."""
+    known = np.flatnonzero(np.isfinite(values))
+    if not len(known):
+        return values
+    smooth = scipy.ndimage.median_filter(values[known], _SIZE_SMOOTHING, mode="nearest")
+    return np.asarray(np.interp(np.arange(len(values)), known, smooth))
+
+
+def _usual(values: FloatArray, walks: BoolArray) -> FloatArray:
+    """Replace values by their median between two `walks`, and by a running one during a walk."""
+    usual = _running_median(values) if walks.any() else np.empty(len(values))
+    for start, end in runs(~walks):
+        usual[start:end] = median(values[start:end])
+    return usual
+
+
+def _own_steps(
+    skeleton: FloatArray, joints: list[int], trusted: BoolArray, walks: BoolArray
+) -> FloatArray:
+    """Give the step of `joints` to each tick in shoulder widths, less the neck's during `walks`."""
+    skeleton = _in_picture(skeleton)
+    size = _usual(body_size(skeleton), walks)
+    steps = np.diff(skeleton[:, joints, XY], axis=0, prepend=np.nan)
+    neck = np.diff(skeleton[:, SHOULDERS, XY].mean(axis=1), axis=0, prepend=np.nan)
+    steps[walks] -= neck[walks, None]
+    return np.asarray(steps / np.where(trusted & (size > 0), size, np.nan)[:, None, None])
+
+
+def _speed(steps: FloatArray) -> FloatArray:
+    """Average the speed of the joints whose `steps` are known, in shoulder widths a second."""
     # Averaging velocities, not speeds, lets a tracker's jitter cancel.
     padded = np.pad(steps, [(1, 1), (0, 0), (0, 0)], constant_values=np.nan)
     before, after = (np.where(np.isnan(side), steps, side) for side in (padded[:-2], padded[2:]))
@@ -270,8 +376,12 @@ def _joint_speed(skeleton: FloatArray, joints: list[int], trusted: BoolArray) ->
     return mean(speed, axis=1).astype(np.float32)
 
 
-def _scaled_positions(skeleton: FloatArray, joints: list[int]) -> FloatArray:
-    """Give image positions in shoulder widths. Depth is too noisy to take speeds from."""
-    if not np.isfinite(skeleton[..., 0]).any():
-        skeleton = skeleton[..., WORLD]
-    return skeleton[:, joints, XY] / (median(body_size(skeleton)) or np.nan)
+def _bridged(steps: FloatArray) -> FloatArray:
+    """Interpolate short runs of unknown `steps`, of shape (tick, 2), in place."""
+    known = np.isfinite(steps[:, 0])
+    gaps = runs(~known)
+    lengths = gaps[:, 1] - gaps[:, 0]
+    short = np.flatnonzero(~known)[(lengths <= _MAX_BRIDGED_STEPS).repeat(lengths)]
+    for axis in steps.T if known.any() else ():
+        axis[short] = np.interp(short, np.flatnonzero(known), axis[known])
+    return steps

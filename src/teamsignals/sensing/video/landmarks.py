@@ -20,8 +20,13 @@ if TYPE_CHECKING:
 NOSE = 0
 EARS = [7, 8]
 SHOULDERS = [11, 12]
+ELBOWS = [13, 14]
 WRISTS = [15, 16]
+HIPS = [23, 24]
 HEAD = [0, 2, 5, 7, 8]  # the nose, eyes and ears, which every pose format has
+FACE = slice(0, 11)
+HEAD_AND_SHOULDERS = slice(0, 13)
+ARMS = slice(13, 23)  # from the elbows on
 
 MESH_EYE_CORNERS = [33, 263]  # the outer ones, among the points of MediaPipe's face mesh
 
@@ -31,8 +36,11 @@ WORLD = slice(2, 5)  # metres
 VISIBILITY = 5
 
 # Pairs of joints whose distance gives the shoulder width, and the factor for each.
-_SPANS = np.transpose([SHOULDERS, EARS, [NOSE, EARS[0]], [NOSE, EARS[1]]])
-_SPANS_TO_SHOULDERS = np.array([1, 2.2, 2.2, 2.2])  # 0.35 m across shoulders, 0.16 m across ears
+_SPANS = np.transpose(
+    [SHOULDERS, EARS, [NOSE, EARS[0]], [NOSE, EARS[1]], *zip(SHOULDERS, HIPS, strict=True)]
+)
+# 0.35 m across the shoulders, 0.16 m across the ears, and at most 0.61 m along the trunk.
+_SPANS_TO_SHOULDERS = np.array([1, 2.2, 2.2, 2.2, 0.57, 0.57])
 
 _ROI_MARGIN = 1.25  # times the circle round the body, as the model was trained
 _MIN_SCORE = 0.5  # of a face, a body or a skeleton: MediaPipe's default
@@ -101,7 +109,7 @@ class Pose(NamedTuple):
 def body_size(joints: FloatArray) -> FloatArray:
     """Estimate the shoulder width in pixels: (..., joint, value) to (...).
 
-    The head gives it where the shoulders are hidden or seen edge on.
+    The head or the trunk gives it where the shoulders are hidden or seen edge on.
     """
     a, b = _SPANS
     lengths = np.hypot(joints[..., a, 0] - joints[..., b, 0], joints[..., a, 1] - joints[..., b, 1])
@@ -109,10 +117,16 @@ def body_size(joints: FloatArray) -> FloatArray:
 
 
 def estimate_pose(
-    frame: "Frame", square: Square, hidden: Sequence[Box] = (), min_score: float = _MIN_SCORE
+    frame: "Frame",
+    square: Square,
+    hidden: Sequence[Box] = (),
+    min_score: float = _MIN_SCORE,
+    *,
+    quantised: bool = False,
 ) -> Pose | None:
     """Run the pose model on `square`, with the `hidden` boxes blacked out; None for nobody."""
-    output = blazepose.estimate_pose(_model_input(frame, square, blazepose.LANDMARK_PIXELS, hidden))
+    picture = _model_input(frame, square, blazepose.LANDMARK_PIXELS, hidden)
+    output = blazepose.estimate_pose(picture, quantised=quantised)
     if output.presence < min_score:
         return None
     output.joints[:, XY] = square.to_pixels(output.joints[:, XY])

@@ -1,7 +1,7 @@
-"""Pose tracking in each seat: BlazePose at checkpoints, and optical flow in between.
+"""Pose tracking of each person: BlazePose at checkpoints, and optical flow in between.
 
 Flow costs far less than the model. Where the two disagree, the interval is halved and the model
-is run again.
+is run again. Nobody's skeleton depends on anyone else's box.
 """
 
 import math
@@ -14,40 +14,40 @@ import numpy as np
 
 from teamsignals.core.signal import JOINTS, POSE_VALUES, FloatArray
 from teamsignals.core.study import Box
-from teamsignals.formats.media.video import Frame, Pixels, Video, scale_levels
-from teamsignals.sensing.video.boxes import neighbour_boxes
+from teamsignals.formats.media.video import Frame, Video
+from teamsignals.sensing.video.boxes import area, box_slices, boxes_outside
 from teamsignals.sensing.video.decode import STRETCH, Tick, nan_stretch
+from teamsignals.sensing.video.joint_flow import PARTS, JointSteps, fuse, track_joints
 from teamsignals.sensing.video.landmarks import (
+    ARMS,
+    HEAD_AND_SHOULDERS,
+    NOSE,
     SHOULDERS,
     VISIBILITY,
     WORLD,
     XY,
     Pose,
+    Square,
     body_size,
     estimate_pose,
     find_occupant,
     sits_in,
 )
-from teamsignals.sensing.video.motion import FLOW_STOP, FlowPatch
-
-# Flow tracks the nose, eyes, shoulders, elbows and wrists. Each joint moves with one of those.
-_FLOW_JOINTS = [0, 2, 5, 11, 12, 13, 14, 15, 16]
-_JOINT_CARRIER = [0, 1, 1, 1, 2, 2, 2, 1, 2, 0, 0, 3, 4, 5, 6, 7, 8, 7, 8, 7, 8, 7, 8, 3, 4]
-
-# Heuristics of the flow.
-_FLOW_SHOULDER_PIXELS = 90  # at most, to a shoulder width in the patch
-_FLOW_WINDOW = (13, 13)  # pixels of the patch
-_FLOW_NOISE = 2.0  # grey levels by which a joint's surroundings differ from frame to frame anyway
-_MAX_FLOW_ERROR = 100.0  # grey levels beyond that, summed over frames, until a joint is lost
 
 # Heuristics of when the model runs.
 _CHECKPOINT_TICKS = (11, 20)  # range of the random interval between checkpoints
+_MAX_MISMATCH = 15.0  # grey levels of flow's, summed over frames, until a joint is lost
+_NOISE_TICKS = 15  # over which the least mismatch is the camera's noise, and does not count
 _JOINT_TOLERANCE = 0.1  # shoulder widths within which flow and the model agree on a joint
-_MAX_DRIFT = 0.5  # ticks, times the share of joints on which they disagree
+_MAX_DRIFT = 0.85  # ticks, times the share of the arms' joints on which they disagree
 _CHECKPOINT_PRESENCE = 0.5  # score under which a checkpoint detects the person anew
 _MIN_PRESENCE = 0.2  # score needed between checkpoints
-_MAX_ROI_SHIFT = 0.3  # shoulder widths that the neck moves before the ROI follows
+_MAX_ROI_SHIFT = 0.3  # shoulder widths that the neck moves before a checkpoint moves the ROI
+_ROI_STEP = 0.5  # shoulder widths by which flow moves the ROI in between
 _MAX_RETRY_TICKS = 45  # between attempts on an empty seat
+_MAX_RESTING_TICKS = 40  # for which checkpoints skip the model while a box is unchanged
+_CHANGE_LEVEL = 24  # grey levels by which a pixel changes
+_MAX_CHANGED_SHARE = 0.01  # of a box that is unchanged: about half a hand
 
 
 @dataclass(frozen=True)
@@ -58,20 +58,23 @@ class PoseRecord:
 
 
 class PoseExtractor:
-    """Track one skeleton in each seat. With `every_frame`, the model alone does it."""
+    """Track one skeleton in each box.
+
+    With `every_frame`, the model runs at every tick. Where the boxes are a call's `tiles`, it is
+    shown nothing outside them.
+    """
 
     RECORD: ClassVar[type] = PoseRecord
 
-    def __init__(self, video: Video, seats: Sequence[Box], *, every_frame: bool = False) -> None:
-        self._joints = nan_stretch(len(seats), JOINTS, len(POSE_VALUES))
-        self._trackers = [
-            _SeatTracker(seat, neighbour_boxes(seat, seats), self._joints[:, index], every_frame)
-            for index, seat in enumerate(seats)
-        ]
+    def __init__(
+        self, video: Video, seats: Sequence[Box], *, every_frame: bool = False, tiles: bool = False
+    ) -> None:
+        self._seats = seats
+        self._trackers = [_PersonTracker(seat, every_frame, tiles) for seat in seats]
 
     def feed(self, tick: Tick) -> None:
-        for tracker in self._trackers:
-            tracker.feed(tick.number % STRETCH, tick.frames[-1])
+        for tracker, box in zip(self._trackers, tick.boxes or self._seats, strict=True):
+            tracker.feed(tick.number % STRETCH, tick.frames[-1], box)
 
     def finish(self) -> PoseRecord:
         for tracker in self._trackers:
@@ -81,144 +84,165 @@ class PoseExtractor:
     @property
     def record(self) -> PoseRecord:
         """The skeletons so far: each seat's up to the model's last run on it."""
-        return PoseRecord(self._joints)
+        joints = nan_stretch(len(self._trackers), JOINTS, len(POSE_VALUES))
+        for seat, tracker in enumerate(self._trackers):
+            joints[:, seat] = tracker.skeletons()
+        return PoseRecord(joints)
 
 
-class _FlowStep(NamedTuple):
+class _TrackedTick(NamedTuple):
+    """A tick at which the model can still be run."""
+
     row: int
     frame: Frame
-    moved: FloatArray  # (joint, 2): pixels since the model's last run
+    box: Box
+    roi: Square | None = None
 
 
-class _SeatTracker:
-    """Tracks one seat for one stretch, and fills in `joints`, a row for each tick.
+class _PersonTracker:
+    """Tracks one person for one stretch.
 
-    Only checkpoints move the ROI, so the skeleton that the model gives for a frame does not depend
-    on which other frames it was run on.
+    The ROI moves at checkpoints, and in coarse steps in between. So the skeleton that the model
+    gives for a frame hardly depends on which other frames it was run on.
     """
 
-    def __init__(self, seat: Box, hidden: list[Box], joints: FloatArray, every_frame: bool) -> None:
-        self._seat, self._hidden = seat, hidden
-        self._joints, self._every_frame = joints, every_frame
+    def __init__(self, seat: Box, every_frame: bool, tile: bool) -> None:
+        self._every_frame, self._tile = every_frame, tile
+        self._joints = nan_stretch(JOINTS, len(POSE_VALUES))
+        self._modelled = np.zeros(STRETCH, bool)
+        self._flow = JointSteps(np.zeros((STRETCH, JOINTS, 2)), np.zeros((STRETCH, PARTS)))
         self._roi_pose: Pose | None = None  # whose ROI the model is shown
-        self._flow: _JointFlow | None = None
-        self._pending: list[_FlowStep] = []  # the ticks from the model's last run on
+        self._carried = np.zeros((JOINTS, len(POSE_VALUES)))  # the last result, moved by flow
+        self._last_run: _TrackedTick | None = None  # of the model, if it found the person
+        self._pending: list[_TrackedTick] = []  # from the model's last run on
         self._checkpoint, self._wait = 0, 1
         # Seats must not share a schedule, or they would share its small errors.
-        self._random = np.random.default_rng(seat)
+        self._random = np.random.default_rng(np.abs(seat))
 
-    def feed(self, row: int, frame: Frame) -> None:
-        if self._flow:
-            self._pending.append(_FlowStep(row, frame, self._flow.advance(frame)))
+    def feed(self, row: int, frame: Frame, box: Box) -> None:
+        if not area(box):
+            self.close()
+            self._roi_pose, self._checkpoint, self._wait = None, row, 1
+            return
+        if self._roi_pose:
+            tick = self._follow(row, frame, box, self._roi_pose)
+        else:
+            tick, self._pending = _TrackedTick(row, frame, box), []
+            self._flow.mismatch[row] = np.nan
+        self._pending.append(tick)
         if row >= self._checkpoint:
-            self._run_checkpoint(row, frame)
-        elif self._roi_pose and (self._every_frame or not self._flow or self._flow.lost):
-            self._anchor(row, frame, self._estimate(frame))
+            self._run_checkpoint(tick)
+        elif self._roi_pose and (self._every_frame or self._is_lost(row)):
+            self._anchor(self._estimate(tick))
 
     def close(self) -> None:
         if len(self._pending) > 1:
-            row, frame, _ = self._pending[-1]
-            self._anchor(row, frame, self._estimate(frame))
+            self._anchor(self._estimate(self._pending[-1]))
 
-    def _run_checkpoint(self, row: int, frame: Frame) -> None:
+    def skeletons(self) -> FloatArray:
+        """Return the skeletons so far, of shape (tick, joint, value)."""
+        return fuse(self._joints, self._modelled, self._flow)
+
+    def _follow(self, row: int, frame: Frame, box: Box, roi_pose: Pose) -> _TrackedTick:
+        """Carry the joints into `frame` by flow, and the ROI with them."""
+        step = track_joints(self._pending[-1].frame, frame, self._carried)
+        self._flow.moved[row], self._flow.mismatch[row] = step
+        self._carried[:, XY] += step.moved
+        stride = _ROI_STEP * roi_pose.head.size
+        away = np.sort((self._carried - roi_pose.joints)[[NOSE, *SHOULDERS], XY], axis=0)[1]
+        x, y = stride * np.trunc(away / stride) + roi_pose.square[:2]
+        return _TrackedTick(row, frame, box, Square(x, y, roi_pose.square.side))
+
+    def _is_lost(self, row: int) -> bool:
+        """Check whether the model's last run failed, or flow has lost a joint since."""
+        mismatch = self._flow.mismatch[: row + 1]
+        noise = np.fmin.reduce(mismatch[-_NOISE_TICKS:])
+        since = (mismatch[self._pending[0].row + 1 :] - noise).sum(axis=0)
+        return self._last_run is None or bool(since.max() > _MAX_MISMATCH)
+
+    def _is_unchanged(self, tick: _TrackedTick) -> bool:
+        """Check whether the box still looks as it did at a recent run of the model."""
+        last = self._last_run
+        if self._every_frame or last is None or tick.row - last.row > _MAX_RESTING_TICKS:
+            return False
+        box = box_slices(tick.box, tick.frame.grey.shape[1] / tick.frame.video.width)
+        change = cv2.absdiff(last.frame.grey[box], tick.frame.grey[box])
+        return bool(np.count_nonzero(change > _CHANGE_LEVEL) < _MAX_CHANGED_SHARE * change.size)
+
+    def _run_checkpoint(self, tick: _TrackedTick) -> None:
         """Run the model, detect the person anew if they are lost, and keep the ROI on them."""
-        person, roi_pose = self._estimate(frame), self._roi_pose
+        self._checkpoint = tick.row + int(self._random.integers(*_CHECKPOINT_TICKS))
+        if self._roi_pose and self._is_unchanged(tick):
+            self._joints[tick.row] = self._carried
+            self._fill(self._pending)
+            self._pending = [tick]
+            return
+        person, roi_pose = self._estimate(tick, exact=True), self._roi_pose
         if person is None or roi_pose is None or person.presence < _CHECKPOINT_PRESENCE:
-            person = roi_pose = find_occupant(frame, self._seat, self._hidden)
+            person = roi_pose = find_occupant(tick.frame, tick.box, self._hidden(tick))
         elif math.dist(person.neck, roi_pose.neck) > _MAX_ROI_SHIFT * person.head.size:
             roi_pose = person._replace(square=person.next_square)
-        self._anchor(row, frame, person)  # which fills the ticks before, in the ROI they had
+        self._anchor(person)
         self._roi_pose = roi_pose
         if person is None:
-            self._checkpoint, self._wait = row + self._wait, min(3 * self._wait, _MAX_RETRY_TICKS)
-        else:
-            self._checkpoint, self._wait = row + int(self._random.integers(*_CHECKPOINT_TICKS)), 1
+            self._checkpoint = tick.row + self._wait
+        self._wait = 1 if person else min(3 * self._wait, _MAX_RETRY_TICKS)
 
-    def _estimate(self, frame: Frame) -> Pose | None:
-        if self._roi_pose is None:
+    def _hidden(self, tick: _TrackedTick) -> list[Box]:
+        return boxes_outside(tick.box) if self._tile else []
+
+    def _estimate(self, tick: _TrackedTick, *, exact: bool = False) -> Pose | None:
+        """Run the model: the quantised one, unless the result must be `exact` to place the ROI."""
+        if tick.roi is None:
             return None
-        person = estimate_pose(frame, self._roi_pose.square, self._hidden, _MIN_PRESENCE)
-        return person if person and sits_in(person, self._seat) else None
+        quantised, hidden = not (exact or self._every_frame), self._hidden(tick)
+        person = estimate_pose(tick.frame, tick.roi, hidden, _MIN_PRESENCE, quantised=quantised)
+        return person if person and sits_in(person, tick.box) else None
 
-    def _anchor(self, row: int, frame: Frame, person: Pose | None) -> None:
-        """Store the model's result, fill in the ticks since its last run, and restart the flow."""
+    def _store(self, row: int, person: Pose | None) -> None:
         if person:
-            self._joints[row] = person.joints
-        self._fill(self._pending)
-        self._flow = _JointFlow(frame, person) if person and not self._every_frame else None
-        self._pending = [_FlowStep(row, frame, np.zeros((JOINTS, 2)))] if self._flow else []
+            self._joints[row], self._modelled[row] = person.joints, True
 
-    def _fill(self, span: list[_FlowStep]) -> None:
+    def _anchor(self, person: Pose | None) -> None:
+        """Store the model's result for the latest tick, and fill in those since its last run."""
+        self._store(self._pending[-1].row, person)
+        self._fill(self._pending)
+        self._pending = self._pending[-1:]
+        self._last_run = self._pending[0] if person else None
+        if person:
+            self._carried = person.joints.astype(float)
+
+    def _fill(self, span: list[_TrackedTick]) -> None:
         """Fill the ticks between two runs of the model, with more runs where the flow drifted."""
         if len(span) < 3:
             return
-        first, last = self._joints[span[0].row], self._joints[span[-1].row]
+        rows = np.array([tick.row for tick in span])
+        first, last = self._joints[rows[[0, -1]]]
         lost = np.isnan([first[0, 0], last[0, 0]])
         if lost.all():
             return
-        arrival = span[-1].moved - span[0].moved
-        if lost.any() or _drifted_share(first, last, arrival) * (len(span) - 2) > _MAX_DRIFT:
+        path = np.cumsum(self._flow.moved[rows[1:]], axis=0)
+        if lost.any() or _drifted_share(first, last, path[-1]) * (len(span) - 2) > _MAX_DRIFT:
             half = len(span) // 2
-            if person := self._estimate(span[half].frame):
-                self._joints[span[half].row] = person.joints
+            self._store(span[half].row, self._estimate(span[half]))
             self._fill(span[: half + 1])
             self._fill(span[half:])
             return
         # The path that flow took, bent to end where the model does.
-        rows = np.array([tick.row for tick in span[1:-1]])
-        share = ((rows - span[0].row) / (span[-1].row - span[0].row))[:, None, None]
-        detour = np.array([tick.moved for tick in span[1:-1]]) - span[0].moved - share * arrival
+        share = ((rows[1:-1] - rows[0]) / (rows[-1] - rows[0]))[:, None, None]
+        detour = path[:-1] - share * path[-1]
         between = first + share * (last - first)
         between[..., XY] += detour
-        trunk = last[: SHOULDERS[1] + 1]
+        trunk = last[HEAD_AND_SHOULDERS]
         pixels, metres = (np.hypot(*trunk[:, part].std(axis=0)[:2]) for part in (XY, WORLD))
         between[..., WORLD][..., :2] += detour * metres / pixels
-        self._joints[rows] = between
+        self._joints[rows[1:-1]] = between
 
 
 def _drifted_share(first: FloatArray, last: FloatArray, arrival: FloatArray) -> float:
-    """Measure the share of joints that the flow did not bring to where the model found them."""
+    """Measure the share of arm joints that flow did not bring to where the model found them."""
     miss = np.linalg.norm(last[:, XY] - first[:, XY] - arrival, axis=1) / body_size(last)
     visible = np.array([first[:, VISIBILITY], last[:, VISIBILITY]]) > 0.5
     excess = (miss / _JOINT_TOLERANCE - 1).clip(0, 1)
     wrong = np.where(visible.all(axis=0), excess, visible.any(axis=0) / 2)
-    return float(wrong.mean())
-
-
-class _JointFlow:
-    """Tracks the joints of one pose from frame to frame, by pyramidal Lucas–Kanade flow."""
-
-    def __init__(self, frame: Frame, person: Pose) -> None:
-        size = person.head.size
-        points = person.joints[_FLOW_JOINTS, XY]
-        self._visible = person.joints[_FLOW_JOINTS, VISIBILITY] > 0.3
-        picture = [frame.video.width, frame.video.height]
-        low = (points.min(axis=0) - 0.6 * size).clip(0, np.subtract(picture, 16))
-        high = points.max(axis=0) + 0.6 * size
-        box = Box(*low.astype(int), *(high - low).clip(16).astype(int))
-        self._region = FlowPatch(frame, box, size, _FLOW_SHOULDER_PIXELS)
-        self._start = self._region.to_patch(points)
-        self._points, self._patch = self._start, self._cut(frame)
-        self._error = np.zeros(len(points))
-
-    def advance(self, frame: Frame) -> FloatArray:
-        """Track into `frame`, and return how far each joint has come since the pose, in pixels."""
-        patch = self._cut(frame)
-        moved, ok, error = cv2.calcOpticalFlowPyrLK(
-            self._patch, patch, self._points, None, None, None, _FLOW_WINDOW, 2, FLOW_STOP
-        )
-        ok = ok.ravel().astype(bool) & self._visible
-        step = np.where(ok[:, None], moved - self._points, 0)
-        self._error += np.where(ok, error.ravel() - _FLOW_NOISE, 0).clip(0)
-        self._points, self._patch = self._points + step, patch
-        return np.asarray((self._points - self._start)[_JOINT_CARRIER] / self._region.scale)
-
-    @property
-    def lost(self) -> bool:
-        return bool(self._error.max() > _MAX_FLOW_ERROR)
-
-    def _cut(self, frame: Frame) -> Pixels:
-        patch = self._region.cut(frame)
-        mean, spread = (float(value[0, 0]) for value in cv2.meanStdDev(patch))
-        gain = 45 / max(spread, 15)  # to one brightness and contrast, or flicker would be flow
-        return scale_levels(patch, gain, 110 - gain * mean)
+    return float(wrong[ARMS].mean())

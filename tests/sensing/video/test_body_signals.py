@@ -185,3 +185,11 @@ def test_small_faces_are_withheld_and_walks_are_noted():
     walks, small = (note.text for note in evidence.notes)
     assert re.search(r": [34] s for Ana\.", walks)
     assert ": 10 s for Bo." in small
+
+
+def test_a_trackers_jitter_is_seldom_a_nod():
+    time = np.arange(15 * 300) / 15
+    joints = sitter(time)
+    joints[..., :2] += np.random.default_rng(0).normal(0, 3, joints[..., :2].shape)
+    bouts, _ = body_signals.nods(filter_skeletons(time, joints, time, 15, Video()), time > 0)
+    assert len(bouts) <= 5

@@ -41,6 +41,7 @@ _INDEX_FINGER = 19  # a joint of BlazePose that OpenPose and YOLO lack
 _CONFIDENCE_SCALE = 0.6  # their 0.3 is as good as BlazePose's 0.5
 _MIN_NECK_HEIGHT = 0.2  # shoulder widths by which the ears are above the shoulders in a level view
 _MIN_NOD_DEPTH = 0.025  # shoulder widths (about 1 cm) that the face dips and rises again
+_MIN_NOD_JITTERS = 3.0  # times the median third difference of its position, for a noisy tracker
 _NOD_HALF = 6  # ticks (0.4 s) in which it goes down, and again in which it comes up
 _MIN_OWN_DIP = 0.5  # share of the dip that the shoulders must not take part in
 _MAX_SIDEWAYS = 1.0  # times its depth, that the face moves across during a dip; more is a turn
@@ -246,7 +247,9 @@ def nods(skeleton: FloatArray, trusted: BoolArray) -> tuple[Spans, BoolArray]:
     dip = depth(down)
     lowest = down[:, _NOD_HALF] >= down[:, _NOD_HALF - 1 : _NOD_HALF + 2].max(axis=1)
     own = depth(relative[:, 1]) > _MIN_OWN_DIP * dip
-    at = np.flatnonzero(visible & lowest & own & (dip >= _MIN_NOD_DEPTH))
+    jitter = median(np.abs(np.diff(face[:, 0], 2)))  # across, where nodding adds none
+    deep = dip >= np.fmax(_MIN_NOD_DEPTH, _MIN_NOD_JITTERS * jitter)
+    at = np.flatnonzero(visible & lowest & own & deep)
     risen = down[at] <= (down[at, _NOD_HALF] - 0.8 * dip[at])[:, None]
     before = 1 + risen[:, _NOD_HALF - 1 :: -1].argmax(axis=1)
     after = 1 + risen[:, _NOD_HALF + 1 :].argmax(axis=1)

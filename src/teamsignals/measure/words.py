@@ -5,7 +5,7 @@ partner and with a stranger of whom only the counts were kept.
 """
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
@@ -40,9 +40,9 @@ def is_english(vocabulary: Sequence[str], counts: FloatArray) -> bool:
     return bool(counts[listed].sum() >= _MIN_ENGLISH * counts.sum())
 
 
-def in_list(vocabulary: Sequence[str], words: Collection[str]) -> BoolArray:
+def in_list(vocabulary: Sequence[str], words: frozenset[str]) -> BoolArray:
     """Mark the words of `vocabulary` that are listed, whole or as a part of a contraction."""
-    return np.array([any(part in words for part in _parts(word)) for word in vocabulary], bool)
+    return np.array([not words.isdisjoint(_parts(word)) for word in vocabulary], bool)
 
 
 def function_classes(vocabulary: Sequence[str]) -> FloatArray:

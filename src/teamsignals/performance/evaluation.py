@@ -33,6 +33,7 @@ from teamsignals.measure.moments import mean, ratio
 from teamsignals.performance.baselines import (
     REGRESSIONS,
     Inputs,
+    Profile,
     Vocabulary,
     fit_baselines,
     meeting_features,
@@ -92,8 +93,12 @@ class Labelled:
         )
 
     @cached_property
+    def _profiles(self) -> list[Profile]:
+        return list(map(profile, self.results))
+
+    @cached_property
     def vocabulary(self) -> Vocabulary:
-        return Vocabulary.of(list(map(profile, self.results)))
+        return Vocabulary.of(self._profiles)
 
     @cached_property
     def _means(self) -> pd.DataFrame:
@@ -115,7 +120,7 @@ class Labelled:
         return self._inputs(MIN_TEAMS)
 
     def _inputs(self, least_teams: int) -> Inputs:
-        attributes = [self.vocabulary.encode(profile(result)) for result in self.results]
+        attributes = list(map(self.vocabulary.encode, self._profiles))
         counts = [r.words.team if r.words else {} for r in self.results]
         names = list(filter(is_word_measure, self._means.columns))
         names += shared_words(counts, self.units.numbers(self.labels["team"]), least_teams)

@@ -32,6 +32,7 @@ from teamsignals.sensing.video.landmarks import (
 
 # The parts that flow tracks are the head, shoulders, elbows and wrists. Each joint moves with one.
 PARTS = 7
+HEAD_AND_ARMS = [0, 3, 4, 5, 6]
 _PART_OF_JOINT = np.array([0] * 11 + [1, 2, 3, 4, 5, 6, 5, 6, 5, 6, 5, 6, 1, 2])
 _STEADY_PARTS = (FACE, slice(11, 12), slice(12, 13))  # the joints of the first three
 
@@ -46,7 +47,7 @@ _CENTRE_JOINTS = [HEAD, *([joint] for joint in SHOULDERS + ELBOWS + WRISTS)]
 _TO_CENTRES = np.array([np.isin(range(JOINTS), part) / len(part) for part in _CENTRE_JOINTS])
 
 # Lucas–Kanade flow, by convention.
-_SHOULDER_PIXELS = 90  # at most, to a shoulder width in the patch
+_SHOULDER_PIXELS = 70  # at most, to a shoulder width in the patch
 _PATCH_MARGIN = 0.5  # shoulder widths around the points
 _WINDOW = (13, 13)  # pixels of the patch
 _PYRAMID_LEVELS = 2
@@ -74,9 +75,8 @@ class JointSteps(NamedTuple):
     mismatch: FloatArray  # (part,): grey levels by which its look changed, as when it is covered
 
 
-def track_joints(before: Frame, after: Frame, joints: FloatArray) -> JointSteps:
-    """Track the `joints` of the frame `before` into the one `after`, by Lucas–Kanade flow."""
-    size = float(body_size(joints))
+def track_joints(before: Frame, after: Frame, joints: FloatArray, size: float) -> JointSteps:
+    """Track `joints` from one frame to the next. `size` is their shoulder width in pixels."""
     centres = (_TO_CENTRES @ joints)[_PART_OF_POINT]
     points = centres[:, XY] + size * _OFFSETS
     visible = (centres[:, VISIBILITY] > _MIN_VISIBILITY) | (_PART_OF_POINT == 0)

@@ -17,7 +17,13 @@ from teamsignals.core.study import Box
 from teamsignals.formats.media.video import Frame, Video
 from teamsignals.sensing.video.boxes import area, box_slices, boxes_outside
 from teamsignals.sensing.video.decode import STRETCH, Tick, nan_stretch
-from teamsignals.sensing.video.joint_flow import PARTS, JointSteps, fuse, track_joints
+from teamsignals.sensing.video.joint_flow import (
+    HEAD_AND_ARMS,
+    PARTS,
+    JointSteps,
+    fuse,
+    track_joints,
+)
 from teamsignals.sensing.video.landmarks import (
     ARMS,
     HEAD_AND_SHOULDERS,
@@ -96,7 +102,18 @@ class _TrackedTick(NamedTuple):
     row: int
     frame: Frame
     box: Box
-    roi: Square | None = None
+    roi_pose: Pose | None = None
+    joints: FloatArray | None = None  # as flow has carried them
+
+    @property
+    def roi(self) -> Square | None:
+        """The ROI of `roi_pose`, moved after the person in coarse steps."""
+        if self.roi_pose is None or self.joints is None:
+            return None
+        away = np.median((self.joints - self.roi_pose.joints)[[NOSE, *SHOULDERS], XY], axis=0)
+        stride, square = _ROI_STEP * body_size(self.roi_pose.joints), self.roi_pose.square
+        x, y = square[:2] + stride * np.trunc(away / stride)
+        return Square(x, y, square.side)
 
 
 class _PersonTracker:
@@ -113,6 +130,7 @@ class _PersonTracker:
         self._flow = JointSteps(np.zeros((STRETCH, JOINTS, 2)), np.zeros((STRETCH, PARTS)))
         self._roi_pose: Pose | None = None  # whose ROI the model is shown
         self._carried = np.zeros((JOINTS, len(POSE_VALUES)))  # the last result, moved by flow
+        self._size = 0.0  # its shoulder width in pixels
         self._last_run: _TrackedTick | None = None  # of the model, if it found the person
         self._pending: list[_TrackedTick] = []  # from the model's last run on
         self._checkpoint, self._wait = 0, 1
@@ -125,7 +143,7 @@ class _PersonTracker:
             self._roi_pose, self._checkpoint, self._wait = None, row, 1
             return
         if self._roi_pose:
-            tick = self._follow(row, frame, box, self._roi_pose)
+            tick = _TrackedTick(row, frame, box, self._roi_pose, self._follow(row, frame))
         else:
             tick, self._pending = _TrackedTick(row, frame, box), []
             self._flow.mismatch[row] = np.nan
@@ -143,19 +161,16 @@ class _PersonTracker:
         """Return the skeletons so far, of shape (tick, joint, value)."""
         return fuse(self._joints, self._modelled, self._flow)
 
-    def _follow(self, row: int, frame: Frame, box: Box, roi_pose: Pose) -> _TrackedTick:
-        """Carry the joints into `frame` by flow, and the ROI with them."""
-        step = track_joints(self._pending[-1].frame, frame, self._carried)
+    def _follow(self, row: int, frame: Frame) -> FloatArray:
+        """Carry the joints into `frame` by flow, and return them."""
+        step = track_joints(self._pending[-1].frame, frame, self._carried, self._size)
         self._flow.moved[row], self._flow.mismatch[row] = step
         self._carried[:, XY] += step.moved
-        stride = _ROI_STEP * roi_pose.head.size
-        away = np.sort((self._carried - roi_pose.joints)[[NOSE, *SHOULDERS], XY], axis=0)[1]
-        x, y = stride * np.trunc(away / stride) + roi_pose.square[:2]
-        return _TrackedTick(row, frame, box, Square(x, y, roi_pose.square.side))
+        return self._carried.copy()
 
     def _is_lost(self, row: int) -> bool:
-        """Check whether the model's last run failed, or flow has lost a joint since."""
-        mismatch = self._flow.mismatch[: row + 1]
+        """Check whether the model's last run failed, or flow has lost the head or an arm since."""
+        mismatch = self._flow.mismatch[: row + 1, HEAD_AND_ARMS]
         noise = np.fmin.reduce(mismatch[-_NOISE_TICKS:])
         since = (mismatch[self._pending[0].row + 1 :] - noise).sum(axis=0)
         return self._last_run is None or bool(since.max() > _MAX_MISMATCH)
@@ -193,10 +208,10 @@ class _PersonTracker:
 
     def _estimate(self, tick: _TrackedTick, *, exact: bool = False) -> Pose | None:
         """Run the model: the quantised one, unless the result must be `exact` to place the ROI."""
-        if tick.roi is None:
+        if (roi := tick.roi) is None:
             return None
         quantised, hidden = not (exact or self._every_frame), self._hidden(tick)
-        person = estimate_pose(tick.frame, tick.roi, hidden, _MIN_PRESENCE, quantised=quantised)
+        person = estimate_pose(tick.frame, roi, hidden, _MIN_PRESENCE, quantised=quantised)
         return person if person and sits_in(person, tick.box) else None
 
     def _store(self, row: int, person: Pose | None) -> None:
@@ -210,7 +225,7 @@ class _PersonTracker:
         self._pending = self._pending[-1:]
         self._last_run = self._pending[0] if person else None
         if person:
-            self._carried = person.joints.astype(float)
+            self._carried, self._size = person.joints.astype(float), float(body_size(person.joints))
 
     def _fill(self, span: list[_TrackedTick]) -> None:
         """Fill the ticks between two runs of the model, with more runs where the flow drifted."""

@@ -113,12 +113,14 @@ def write_analysis(
     from teamsignals.cohesion.builtin import compare_meeting
     from teamsignals.measure.tables.study import pseudo_teams_table, trends
     from teamsignals.measure.tables.wide import by_meeting
+    from teamsignals.measure.tables.words import with_word_chance
     from teamsignals.pipeline.outputs import resolved_study, result_files, study_tables
     from teamsignals.report.handout import handout_files
     from teamsignals.report.layout import Recordings
     from teamsignals.report.methods import analysis_methods, methods_file
     from teamsignals.report.pages import report_files
 
+    analysis = replace(analysis, results=with_word_chance(analysis.results, run.study.settings))
     study, results, failures = run.study, analysis.results, analysis.failures
     tables, notes = study_tables(results)
     notes = [*notes, *changed_recordings(study, run.files, run.origin)]

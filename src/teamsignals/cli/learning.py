@@ -29,7 +29,7 @@ _Ablations = Annotated[
 ]
 _Search = Annotated[bool, Option("--search", help="Choose the network's λ and k in inner folds.")]
 _Named = Annotated[
-    Literal["stack", "mean", "attributes", "features", "sparse", "network"] | None,
+    Literal["stack", "mean", "attributes", "features", "sparse", "words", "network"] | None,
     Option(help="What predicts: the stack of all models, or one of them.", show_default="stack"),
 ]
 _Model = Annotated[Path, Option(help="The folder that train wrote.", metavar="DIR")]

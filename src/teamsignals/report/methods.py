@@ -43,6 +43,9 @@ _REFERENCES = {
     "Geophysics 11, 561–566.",
     "Hudson et al. 2023": "Hudson, Wiltshire and Atzmueller (2023). multiSyncPy: A Python package "
     "for assessing multivariate coordination dynamics. Behavior Research Methods 55(2), 932–962.",
+    "Ireland and Pennebaker 2010": "Ireland and Pennebaker (2010). Language style matching in "
+    "writing: Synchrony in essays, correspondence, and poetry. Journal of Personality and Social "
+    "Psychology 99(3), 549–571.",
     "Jadoul et al. 2018": "Jadoul, Thompson and de Boer (2018). Introducing Parselmouth: A Python "
     "interface to Praat. Journal of Phonetics 71, 1–15.",
     "Lachaux et al. 1999": "Lachaux, Rodriguez, Martinerie and Varela (1999). Measuring phase "
@@ -54,6 +57,8 @@ _REFERENCES = {
     "analysis of complex systems. Physics Reports 438, 237–329.",
     "Meier and Tschacher 2021": "Meier and Tschacher (2021). Beyond dyadic coupling: The method of "
     "multivariate surrogate synchrony (mv-SUSY). Entropy 23, 1385.",
+    "Nenkova et al. 2008": "Nenkova, Gravano and Hirschberg (2008). High frequency word "
+    "entrainment in spoken dialogue. Proceedings of ACL-08: HLT, Short Papers, 169–172.",
     "Phipson and Smyth 2010": "Phipson and Smyth (2010). Permutation p-values should never be "
     "zero. Statistical Applications in Genetics and Molecular Biology 9(1), 39.",
     "Richardson et al. 2012": "Richardson, Garcia, Frank, Gergor and Marsh (2012). Measuring group "
@@ -102,6 +107,7 @@ def analysis_methods(
         _data(study, results),
         _signals(study, results, types),
         _turn_taking(settings) if TURNS.name in types or _has_turns(results) else (),
+        _words(chance=chance) if any(result.words for result in results) else (),
         _coordination(results, types, settings),
         _chance(results, settings, pseudo_teams) if chance else (),
         _software(settings),
@@ -176,11 +182,6 @@ def _signals(study: Study, results: Sequence[MeetingResult], types: SignalTypes)
             "were measured with Praat through Parselmouth (Jadoul et al. 2018), and speech rate "
             "from syllable nuclei (De Jong and Wempe 2009)."
         )
-    if "words" in types:
-        yield (
-            "From the transcripts came the rate of words, word classes by fixed English lists, "
-            "lexical entrainment, style matching and repetition."
-        )
     if TRAJECTORIES.name in types:
         yield "Movement shapes were HOG descriptors along dense trajectories."
 
@@ -194,6 +195,21 @@ def _turn_taking(settings: Settings) -> Iterator[str]:
         "responses. Response time was the median floor transfer offset, negative in overlap, and "
         "evenness the entropy of the speaking shares over its maximum."
     )
+
+
+def _words(*, chance: bool) -> Iterator[str]:
+    yield (
+        "From transcripts we measured the amount and rate of words, entrainment on each pair’s 25 "
+        "most frequent words (Nenkova et al. 2008), the share of an answer’s words that repeated "
+        "the turn before, and language style matching (Ireland and Pennebaker 2010). Function "
+        "words, questions, assent and first-person pronouns were counted with teamsignals’ own "
+        "English lists; in other languages, the most frequent words stood for the function words."
+    )
+    if chance:
+        yield (
+            "Where other teams had enough speakers, chance was each pair measure with one of "
+            "them, who said about as much, in the place of a partner."
+        )
 
 
 def _paired(results: Sequence[MeetingResult], measure: str) -> bool:

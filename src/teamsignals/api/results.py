@@ -69,6 +69,8 @@ class Results:
         return f"Results({str(self.folder)!r})"
 
     def _repr_html_(self) -> str:
+        from markupsafe import Markup
+
         from teamsignals.report.layout import environment
 
         tables, (rows, columns) = self._names("", ".csv"), _PREVIEW_SIZE
@@ -84,11 +86,10 @@ class Results:
         preview = ""
         if name := next((name for name in _PREVIEWS if name in tables), None):
             table = self.table(name).iloc[:, :columns]
-            preview = table.to_html(
-                index=False, max_rows=rows, na_rep="", float_format="{:.3g}".format
-            )
+            preview = table.to_html(index=False, max_rows=rows, na_rep="", float_format=_rounded)
         page = environment().get_template("results.html")
-        return page.render(results=self, tables=tables, problems=problems, preview=preview)
+        escaped = Markup(preview)  # by pandas
+        return page.render(results=self, tables=tables, problems=problems, preview=escaped)
 
     @property
     def report(self) -> Path:
@@ -383,7 +384,9 @@ class Results:
 
         Examples
         --------
-        >>> results = teamsignals.relate("pilot", to="task_score", jobs=1)
+        >>> design = teamsignals.Design(teams=6, meetings=1, minutes=2, kinds=("turns",))
+        >>> study = teamsignals.simulate_study("six-teams", design)
+        >>> results = teamsignals.relate(study, to="task_score", jobs=1)
         >>> results.plot_effects().savefig("effects.svg")
         """
         from teamsignals.report.plots import draw_effects
@@ -456,6 +459,10 @@ def open_results(folder: PathName) -> Results:
     if not (run := read_run(Path(folder))):
         raise InputError(f"{folder} has no {RUN_FILE}, so it is no results folder.")
     return Results(Path(folder), run)
+
+
+def _rounded(value: float) -> str:
+    return f"{value:.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
 def _main_signal(names: list[str]) -> str:

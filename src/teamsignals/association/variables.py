@@ -267,11 +267,11 @@ class Variables:
         cells = cells.assign(
             start=start, value=cells["value"] * seconds, seconds=seconds, shorter=shorter
         )
-        sums = cells.groupby([*KEYS, "rater"]).agg(
+        sums: pd.DataFrame = cells.groupby([*KEYS, "rater"]).agg(
             {"value": "sum", "seconds": "sum", "shorter": "max"}
         )
         sums = sums[sums["seconds"] >= _MIN_OVERLAP * sums["shorter"]]
-        return sums.assign(value=sums["value"] / sums["seconds"])[["value"]].reset_index()
+        return pd.DataFrame({"value": sums["value"] / sums["seconds"]}).reset_index()
 
     def _badge_movement(self, signal: str) -> Iterator[tuple[str, str, float, float]]:
         """Measure the SD of the acceleration's size in g, as the tables have only z-scores."""

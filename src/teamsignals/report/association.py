@@ -30,13 +30,14 @@ _LEVEL = 0.05  # by convention: an effect is clear if its q is less, and possibl
 _MOST_NAMED = 3  # effects in one line of the summary
 _MOST_POINTS = 1500  # in a scatter; more only darken it
 _FRAME = (160, 125)  # of a scatter's plotting area, in its own units
+_SVG = "http://www.w3.org/2000/svg"  # the format's name, and no address that is fetched
 _JITTER = 0.15  # of the distance between two conditions
 
 _VARIANCES = {
     "dyadic": "Where teams shared a person, the estimator also summed over those pairs of teams "
     "(Aronow et al. 2015).",
-    "components": "Where few people recurred across teams, the covariance of teams that shared a "
-    "person came from moment estimates of the people’s variance components.",
+    "components": "Between meetings, where a dyadic sandwich had few degrees of freedom, the "
+    "covariance of teams that shared a person came from moment estimates of variance components.",
 }
 
 
@@ -282,4 +283,5 @@ def _scatter(pair: _Pair) -> bytes:
             points[:, 0] += rng.uniform(-_JITTER, _JITTER, len(points))
         panels.append({"effect": effect, "points": placed(points), "line": placed(line)})
     template = environment().get_template("scatter.svg")
-    return template.render(panels=panels, ticks=ticks, x=x, y=y, frame=_FRAME).encode()
+    page = template.render(panels=panels, ticks=ticks, x=x, y=y, frame=_FRAME, namespace=_SVG)
+    return page.encode()

@@ -9,6 +9,7 @@ import pytest
 from planted_meetings import analyzed, movement, talk
 from planted_pages import MARKUP, PHONE, files, view, written
 
+import teamsignals
 from teamsignals.core.errors import Note
 from teamsignals.core.intervals import UNKNOWN
 from teamsignals.report.editor import contact_sheet
@@ -168,6 +169,23 @@ def test_observed_values_stand_apart_from_a_lasting_change_and_its_team_is_named
     evenness = page.locator("#observed [data-label^='Evenness']").first.inner_text()
     assert f"<b>{evenness}</b>Evenness" in (tmp_path / "meetings" / "Otters0.html").read_text()
     assert "No lasting change is clear" in (tmp_path / "teams" / "Herons.html").read_text()
+
+
+def test_words_are_counted_on_the_meetings_page_and_followed_on_the_teams(tmp_path):
+    lines = [f"{TRIO[i % 2]},{5 * i},{5 * i + 4},we like my zebra" for i in range(24)]
+    for name in "ab":
+        (tmp_path / f"{name}.csv").write_text("\n".join(["person,start,end,text", *lines]))
+    (tmp_path / "recordings.csv").write_text("meeting,kind,path\na,turns,a.csv\nb,turns,b.csv")
+    (tmp_path / "meetings.csv").write_text("meeting,team\na,t\nb,t")
+    (tmp_path / "teamsignals.toml").write_text("[words]\nuse = true")
+    folder = teamsignals.analyze(tmp_path, out=tmp_path / "out", jobs=1).folder
+    page, team = (
+        (folder / path).read_text("utf-8") for path in ("meetings/a.html", "teams/t.html")
+    )
+    assert "<td>24.2</td><td>50%</td><td>60.0</td>" in page  # 48 words in 119 s, spoken in 48
+    assert "These mean little alone" in page
+    assert "<td>48</td><td>50%</td>" in team
+    assert "zebra" not in page + team
 
 
 def test_a_study_in_which_all_failed_says_why():

@@ -173,11 +173,7 @@ def lanes(strips: Sequence[Lane], timeline: Timeline, height: int, y: Spec, unit
 
 
 def intervals(
-    names: Sequence[str],
-    estimates: ArrayLike,
-    value_axis: Spec,
-    hollow: Sequence[bool],
-    across: bool = False,
+    names: Sequence[str], estimates: ArrayLike, value_axis: Spec, hollow: Sequence[bool]
 ) -> Spec:
     """Draw a dot with its interval for each name, downward, from rows of value, low and high."""
     value, low, high = np.asarray(estimates, float).T

@@ -236,10 +236,14 @@ def _questions(lookup: MeetingLookup, shown: Sequence[Course]) -> Iterator[str]:
         yield f"You were most in step from {span}. What were you doing then?"
     if not _is_shared(lookup):
         return
+    fit = {
+        "monologue": len(lookup.shares) >= _LEAST_FOR_EVENNESS,
+        "interruptions": _may_show([lookup], "interruptions"),
+    }
     asked = [
         (row.value / _ASKED[kind][0], kind, row)
         for kind, row in lookup.moments.items()
-        if kind in _ASKED and (kind != "monologue" or len(lookup.shares) >= _LEAST_FOR_EVENNESS)
+        if kind in _ASKED and fit.get(kind, True)
     ]
     for size, kind, row in sorted(asked, reverse=True):
         if size >= _NOTABLE:

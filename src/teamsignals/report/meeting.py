@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from teamsignals.cohesion.builtin import Comparison
-from teamsignals.core import terms, turn_terms
+from teamsignals.core import terms, turn_terms, word_terms
 from teamsignals.core.intervals import UNKNOWN, without
 from teamsignals.core.results import MeetingResult
 from teamsignals.core.settings import Settings
 from teamsignals.core.signal import FloatArray, runs
-from teamsignals.core.signal_types import PROSODY, TURNS, type_of
+from teamsignals.core.signal_types import PROSODY, TURNS, WORDS, type_of
 from teamsignals.core.text import natural_order
 from teamsignals.measure.highlights import HINT
 from teamsignals.report import wording
@@ -121,6 +121,16 @@ def meeting_page(
         person_talk=[(turn_terms.PERSON[m], digits(m), v) for m, v in person_talk if v],
         handovers=_directed(lookup, "follows"),
         responses=_directed(lookup, "change_gap"),
+        person_words=[
+            (term, values)
+            for name, term in word_terms.PERSON.items()
+            if (values := lookup.values(WORDS.name, name))
+        ],
+        word_likeness=[
+            (term, row)
+            for name, term in (word_terms.PAIR | word_terms.DIRECTED).items()
+            if (row := lookup.team.get((WORDS.name, name))) and isfinite(row.value)
+        ],
         supportive=supportive(comparison, result),
         lead=signals.pop(lead) if lead else None,
         moving=lead in lookup.movement,

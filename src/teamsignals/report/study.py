@@ -103,7 +103,7 @@ def study_findings(
     if differing := [team for team in changed if team not in lasting]:
         detail.append(f"Single meetings differed clearly in {listing(differing)}.")
     if changed and len(teams) > 1:
-        detail.append("Luck alone would name about 1 team in 20.")
+        detail.append("Luck alone would give each kind of verdict to about 1 team in 20.")
     if judged:
         findings.append(Finding("Change", claim, " ".join(detail)))
     return findings

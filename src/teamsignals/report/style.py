@@ -10,8 +10,9 @@ from teamsignals.core.text import clock_time, counted, natural_order
 
 UNKNOWN_VALUE = "–"
 SHARE = "0 to 1"  # the unit of a share in the dictionary of measures
-_PERCENTAGES = ("silence", "overlap")  # the team's measures that are written so
-_DIGITS = {"evenness": 2, "change_gap": 2, "lagged_correlation_less_chance": 3}  # others have 1
+_PERCENTAGES = ("silence", "overlap", "we_share")  # the team's measures that are written so
+# Decimals; the other measures have one.
+_DIGITS = {"evenness": 2, "change_gap": 2, "word_rate": 0, "lagged_correlation_less_chance": 3}
 
 # From Okabe and Ito's and Paul Tol's palettes for colour-blind readers, most distinct first.
 # No twelve colours are distinct to everyone, so a name always stands beside its colour.

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from math import isfinite
 from typing import NamedTuple
 
-from teamsignals.core import turn_terms
+from teamsignals.core import turn_terms, word_terms
 from teamsignals.core.errors import Note, listing
 from teamsignals.core.intervals import union
 from teamsignals.core.settings import Settings
@@ -69,6 +69,8 @@ def trend_term(signal_type: SignalType, measure: str) -> Term:
     """Name and explain a measure of trends.csv."""
     if signal_type.form == "turns":
         return talk_term(measure)
+    if signal_type.form == "words":
+        return word_terms.TEAM[measure]
     meaning = "How far the average segment's synchrony lies above chance, the dashed line."
     return Term(f"{signal_type.title}: synchrony", meaning, "r above chance")
 

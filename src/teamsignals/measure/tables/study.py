@@ -17,7 +17,7 @@ from teamsignals.core import terms
 from teamsignals.core.results import MeetingResult, study_types
 from teamsignals.core.settings import Settings
 from teamsignals.core.signal import FloatArray
-from teamsignals.core.signal_types import TURNS, SignalTypes, type_of
+from teamsignals.core.signal_types import TURNS, WORDS, SignalTypes, type_of
 from teamsignals.core.text import natural_order
 from teamsignals.measure.change import (
     CANNOT_TELL,
@@ -43,11 +43,12 @@ COLUMNS = (
 EXCESS_SYNCHRONY = "lagged_correlation_less_chance"
 
 # Few, and fixed beforehand: each one more widens the interval of every change.
-_TURN_MEASURES = (
-    *("evenness", "change_gap", "interruptions", "silence"),
-    *("speaker_changes", "short_utterances", "overlap"),
+_TALK = (
+    *((TURNS.name, name) for name in ("evenness", "change_gap", "interruptions", "silence")),
+    *((TURNS.name, name) for name in ("speaker_changes", "short_utterances", "overlap")),
+    *((WORDS.name, name) for name in ("word_rate", "we_share")),
 )
-_SHARES = ("evenness", "overlap", "silence")
+_SHARES = ("evenness", "overlap", "silence", "we_share")
 _MIDDLE = 0.3  # share of the gaps around their median over which their density is taken; a choice
 
 _Key: TypeAlias = tuple[str, str]  # signal and measure
@@ -147,7 +148,7 @@ def _followed_series(results: Sequence[MeetingResult]) -> dict[str, dict[_Key, _
         result.meeting.name: {
             (signal, measure): values
             for (signal, measure), values in series.items()
-            if type_of(signal, result.types).in_trends in followed
+            if (signal, measure) in _TALK or type_of(signal, result.types).in_trends in followed
         }
         for result, series in every
     }
@@ -159,7 +160,7 @@ def _segment_series(result: MeetingResult) -> dict[_Key, _Series]:
     scope = "segment" if len(spans) else "meeting"
     spans = spans if len(spans) else np.array([[result.start, result.end]])
     synchrony = terms.TEAM_TEST["measure"]
-    table = table[table["measure"].isin([synchrony, *_TURN_MEASURES])]
+    table = table[table["measure"].isin([synchrony, *(name for _, name in _TALK)])]
     whole: dict[_Key, float] = {}
     values: dict[_Key, FloatArray] = defaultdict(lambda: np.full(len(spans), nan))
     columns = ["scope", "signal", "channel", "measure", "statistic", "value", "chance"]
@@ -172,7 +173,7 @@ def _segment_series(result: MeetingResult) -> dict[_Key, _Series]:
         if wanted and isfinite(value) and channel in ("", terms.SUMMARY_CHANNEL):
             if of == scope:
                 values[signal, measure][place] = value
-            if of == "meeting" and measure in _TURN_MEASURES:
+            if of == "meeting" and (signal, measure) in _TALK:
                 whole[signal, measure] = value
     # Chance depends on the length, so only segments' synchrony can be compared between meetings.
     series = {k: _Series(float(mean(v)), v) for k, v in values.items() if k[1] == EXCESS_SYNCHRONY}
@@ -225,7 +226,7 @@ def _in_order(keys: set[_Key], types: SignalTypes) -> list[_Key]:
     """Sort the measures: synchrony, with the primary signal first, and then talk."""
     signals = {signal for signal, measure in keys if measure == EXCESS_SYNCHRONY}
     ordered = sorted(signals, key=lambda s: (not type_of(s, types).primary, natural_order(s)))
-    talk = [(TURNS.name, measure) for measure in _TURN_MEASURES if (TURNS.name, measure) in keys]
+    talk = [key for key in _TALK if key in keys]
     return [*((signal, EXCESS_SYNCHRONY) for signal in ordered), *talk]
 
 
@@ -260,7 +261,7 @@ def _changes(
 
 def _within_range(table: pd.DataFrame) -> pd.DataFrame:
     """Clip intervals to what is possible: no rate or share is negative, and no share passes 1."""
-    talk = (table["signal"] == TURNS.name) & (table["measure"] != "change_gap")
+    talk = ~table["measure"].isin([EXCESS_SYNCHRONY, "change_gap"])
     most = np.where(talk & table["measure"].isin(_SHARES), 1.0, np.inf)
     least = np.where(talk & table["estimate"].isin(["meeting", "team"]), 0.0, -most)
     return table.assign(**{end: table[end].to_numpy().clip(least, most) for end in ("low", "high")})

@@ -22,7 +22,7 @@ Audience = Literal["researcher", "team"]
 ALWAYS_WRITTEN = (
     *("report.html", "summary.xlsx", "teamsignals.toml", "recordings.csv", "meetings.csv"),
     *("turns.csv", "people.csv", "pairs.csv", "teams.csv", "segments.csv", "features.csv"),
-    *("transitions.csv", "by_meeting.csv", "methods.txt"),
+    *("transitions.csv", "moments.csv", "by_meeting.csv", "methods.txt"),
 )
 
 

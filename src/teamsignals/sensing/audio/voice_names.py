@@ -29,6 +29,7 @@ from teamsignals.core.intervals import (
     intersect,
     union,
     union_of,
+    without,
 )
 from teamsignals.core.signal import FloatArray
 from teamsignals.core.study import Meeting, Source
@@ -143,7 +144,9 @@ def name_voices(
         rows = [row for row in stated if row.voice == number]
         if spare and name in meeting.met and not any(map(_marks_of, rows)):
             rows = []  # the voices were numbered anew, as a seat has gone: lips know better
-        cell = " ".join([f"{number}:", *marks.mark(spans)])
+        # A mark in overlapping speech would stand for two voices.
+        alone = without(spans, union_of(s for s in voices.values() if s is not spans))
+        cell = " ".join([f"{number}:", *marks.mark(alone if len(alone) else spans)])
         rows = [
             replace(row, person=_person_of(row, name, meeting), sound_marks=cell)
             for row in rows or [replace(blank, select={"voice": str(number)})]
@@ -186,8 +189,10 @@ def _number_voices(
     for number, cell in marked.items():
         times = marks.find(cell)
         votes = [int(contains(spans, times).sum()) for spans in voices]
-        if votes and 2 * max(votes) > sum(votes):
-            claims[votes.index(max(votes))].append(number)
+        # Of voices that hold as many marks, the one who speaks least has them least by chance.
+        ranks = [(vote, -duration(spans)) for vote, spans in zip(votes, voices, strict=True)]
+        if votes and 2 * max(votes) > contains(union_of(voices), times).sum():
+            claims[ranks.index(max(ranks))].append(number)
 
     free = (number for number in count(1) if number not in marked)
     numbers, placed = [], set()

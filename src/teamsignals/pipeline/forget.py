@@ -18,6 +18,7 @@ from pydantic import BaseModel
 from teamsignals.core.cache import Cache, key_of
 from teamsignals.core.errors import InputError
 from teamsignals.core.files import atomic
+from teamsignals.core.signal_types import WORDS
 from teamsignals.core.study import Study
 from teamsignals.core.text import file_name, name_key
 from teamsignals.core.version import RUN_FILE
@@ -291,6 +292,9 @@ def _table_without(path: Path, meetings: Collection[str]) -> tuple[bytes | None,
     # A row of no meeting pools them all.
     gone = [name for name in table["meeting"].unique() if name_key(name) in {"", *meetings}]
     table = table[~table["meeting"].isin(gone)]
+    if {"signal", "chance"} <= set(table):
+        # The chance level of words comes from the other meetings' speakers.
+        table.loc[table["signal"] == WORDS.name, ["chance", "z", "p", "q"]] = ""
     return csv_bytes(table), len(table)
 
 

@@ -12,9 +12,11 @@ from sound_files import write_sound
 from video_files import write_video
 
 import teamsignals
+from teamsignals.core.intervals import Intervals, union
 from teamsignals.core.study import Box, Clock, Exclusion, Source
 from teamsignals.formats.study.reader import read_study
 from teamsignals.formats.study.writer import study_files
+from teamsignals.report.editor import frames, spoken_alone
 
 FORMULA = '=SUM(1;2), "Zoë"'
 
@@ -86,6 +88,17 @@ def test_a_studys_corrections_end_in_one_file_that_analyzes(tmp_path, data, visi
     assert list(second.failures) == ["lost"]
 
 
+def test_a_sample_is_speech_in_which_nobody_else_talks():
+    spans = {
+        "Ann": union([(0, 20), (30, 32)]),
+        "Bo": union([(3, 18), (31, 31.5)]),
+        "": union([0, 1]),
+    }
+    result = analyzed(40, turns=Intervals.from_spans(spans, dict.fromkeys(spans, union([0, 40]))))
+    assert spoken_alone(result, "Ann").tolist() == [[18.25, 20], [1.25, 2.75], [30, 30.75]]
+    assert not len(spoken_alone(result, "Bo"))
+
+
 @pytest.fixture
 def planted(tmp_path):
     """A camera in two chapters. Cy moves, Bo wears a microphone, and two voices were found."""
@@ -113,6 +126,7 @@ def planted(tmp_path):
         *(Source("video", two, name, box=seats[name], clock=later) for name in people[:2]),
         Source("audio", room, "Ada", "1", select={"voice": "1"}),
         Source("audio", room, "Voice 2", "1", select={"voice": "2"}),
+        Source("audio", room, "Gone", "1", select={"voice": "3"}),
         Source("audio", room, "Bo", "2"),
         exclusions=(Exclusion(1, 2, "Cy"),),
     )
@@ -151,9 +165,28 @@ def test_boxes_move_by_mouse_and_keyboard_in_every_chapter(planted, visit):
     assert page.get_by_label("Name of seat 4").input_value() == "Di"
     page.once("dialog", lambda question: question.accept())
     page.get_by_role("button", name="Undo all changes").click()
-    assert len(save(page, planted)) == 9
+    assert len(save(page, planted)) == 10
     page.get_by_label("Box of seat 1").press("Delete")
     assert [row["person"] for row in save(page, planted) if row["box"]] == ["Bo", "Cy", "Cy", "Bo"]
+
+
+def test_fields_are_reached_by_tab_lose_no_click_and_are_there_on_return(planted, visit):
+    page = visit(planted / "report.html")
+    page.get_by_label("Box of seat 1").focus()
+    while page.evaluate("document.activeElement.ariaLabel") != "Box of seat 2":
+        page.keyboard.press("Tab")
+    page.keyboard.press("Tab")
+    page.keyboard.type("250")
+    page.get_by_label("Remove seat 3").click()
+    name_seat(page, 1, "Zed")
+
+    page.reload()
+    assert page.get_by_text("earlier corrections are still here").is_visible()
+    save(page, planted)
+    boxes = [(row.person, row.box.x) for row in rows_read(planted, "video")]
+    assert boxes == [("Zed", 0), ("Bo", 250)] * 2
+    ((_, seats),) = frames([view(["Bo", "Zed"])], rows_read(planted, "video"))
+    assert [(seat.number, seat.person) for seat in seats] == [(1, "Zed"), (2, "Bo")]
 
 
 def test_voices_are_heard_and_matched_and_a_clash_cannot_be_saved(planted, visit):
@@ -172,6 +205,7 @@ def test_voices_are_heard_and_matched_and_a_clash_cannot_be_saved(planted, visit
     name_seat(page, 1, "Bo")
     name_seat(page, 2, "Ada")
     name_seat(page, 3, "-Cyd")
+    page.get_by_label("Remove Voice 3").click()
     save(page, planted)
     assert read_study(planted).meetings[0].exclusions[0].person == "-Cyd"
     # The found voice stays with its seat, and Bo's own microphone with Bo.

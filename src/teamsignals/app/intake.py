@@ -53,7 +53,7 @@ _NUMERIC_DATE = re.compile(r"(?<!\d)(\d\d?)[-_.](\d\d?)[-_.](20\d\d)(?!\d)")
 # What tells one meeting of a series from the next, and what recorders add to a name.
 _NOT_TITLE = re.compile(
     r"(?P<team>\b(?:team|group|squad|sprint team) ?\d{1,3}\b|\b[tg]\d{1,3}\b|\b\d ?(?:on|to) ?\d\b)"
-    r"|\b(?:week|wk|w|session|day|part|no|nr|gmt|utc|at|meeting(?= ?\d{1,3}\b(?! \d)))? ?\d\w*"
+    r"|\b(?:week|wk|w|session|day|part|no|nr|gmt|utc|at|meeting(?=\d))? ?\d\w*"
     r"|\b(?:(?:meeting |screen )?recording|transcript|video|audio|zoom"
     r"|img|vid|mvi|mov|dsc|gopr|g[hx])\d*\b"
     r"|(?<=[^\W\d])\d+\b|\b(?:[ap]m|gmt|utc|ces?t|bst|[ecmp][sd]t)\b",

@@ -5,10 +5,10 @@ draw on several meetings, so `forget` erases them with any one.
 """
 
 import json
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from teamsignals.api.analysis import ALWAYS_WRITTEN, write_analysis
 from teamsignals.api.run import Run, load_study, start_run
@@ -22,7 +22,7 @@ from teamsignals.formats.study.paths import written_path
 from teamsignals.models import pretrained
 from teamsignals.pipeline.workers import Workers, usable_cores
 
-INDEX = "app/index.json"  # by meeting: its length in seconds, and its people with and without names
+INDEX = "app/index.json"  # what the first page shows of each meeting
 
 _EMBEDDED_SPANS = 10  # of a person's speech, which is up to a minute
 
@@ -69,72 +69,70 @@ def analyze_workspace(
 def _app_files(run: Run, results: Sequence[MeetingResult]) -> Iterator[tuple[str, bytes]]:
     from teamsignals.measure.change import by_team
     from teamsignals.measure.tables.study import trends
+    from teamsignals.report import editor
     from teamsignals.report.handout import handout_files
+    from teamsignals.report.layout import Recordings
+    from teamsignals.report.style import person_colours
 
+    given = {meeting.name: rows_version(meeting) for meeting in run.study.meetings}
     changes, index = trends(results), {}
-    likely: dict[str, list[str]] = defaultdict(list)
     for team, held in by_team(results).items():
         (_, sheet), *_ = handout_files(run.study, held, changes)
         yield sheet_file(team), sheet
-        yield from _people_files(run, team, held, likely)
-    for result in results:
-        named = [person for person in result.people if result.meeting.is_named(person)]
-        index[result.meeting.name] = {
-            "seconds": result.end - result.start,
-            "named": named,
-            "unnamed": [person for person in result.people if person not in named],
-            "likely": likely[result.meeting.name],
-            "editable": bool(result.meeting.of_kind("video", "audio")),
-        }
+        recordings = Recordings(Study(team, tuple(r.meeting for r in held)), run.folder.parent)
+        colours, people = person_colours([r.people for r in held]), _people(run, held)
+        meetings = []
+        for result in held:
+            name = result.meeting.name
+            if seats := editor.seating(result, recordings, colours):
+                yield from editor.picture_files(result, seats)
+                versions = {"given": given[name], "version": key_of(given[name], seats["state"])}
+                meetings.append(
+                    seats | versions | {"playback": editor.playback(result, recordings)}
+                )
+            index[name] = _index_entry(result, people) | {"editable": bool(seats)}
+        content = {"table": recordings.table, "meetings": meetings, "people": people}
+        yield people_file(team), json.dumps(content).encode()
     yield INDEX, json.dumps(index).encode()
 
 
-def _people_files(
-    run: Run, team: str, held: Sequence[MeetingResult], likely: dict[str, list[str]]
-) -> Iterator[tuple[str, bytes]]:
-    """Yield what the editor shows of one team's meetings. No other team is looked at.
+def _people(run: Run, held: Sequence[MeetingResult]) -> list[dict[str, Any]]:
+    """List everyone in one team's recorded meetings. No other team is looked at.
 
-    Each meeting's list in `likely` gets the names that would be suggested there.
+    Each has the `name` that the user gave, if any; the `clips` of their sample; and a number,
+    `same`, that they share with whoever seems to be them in another meeting.
     """
     from teamsignals.report import editor
-    from teamsignals.report.layout import Recordings
-    from teamsignals.report.style import person_colours
     from teamsignals.sensing import recognition
 
-    folder = run.folder.parent
-    recordings = Recordings(Study(team, tuple(result.meeting for result in held)), folder)
-    colours = person_colours([result.people for result in held])
-    given = {meeting.name: rows_version(meeting) for meeting in run.study.meetings}
-    meetings, people, sightings = [], [], []
-    for result in held:
-        if not (seats := editor.seating(result, recordings, colours)):
-            continue
-        yield from editor.picture_files(result, seats)
+    people, sightings = [], []
+    for result in (result for result in held if result.meeting.of_kind("video", "audio")):
         meeting, portraits = result.meeting, editor.portraits(result.views)
         for person in result.people:
             spans = editor.spoken_alone(result, person, _EMBEDDED_SPANS)
             clips = list(recognition.clips_of(meeting, person, spans))
-            sample = [(written_path(c.path, folder), *c[1:]) for c in clips[: editor.SAMPLE_SPANS]]
-            people.append({"meeting": meeting.name, "person": person, "clips": sample})
-            name = person if meeting.is_named(person) else ""
-            voice = look = None
-            if len(held) > 1:
-                voice = recognition.voice_of(clips, run.cache)
+            name, look = person if meeting.is_named(person) else "", None
+            voice = recognition.voice_of(clips, run.cache) if len(held) > 1 else None
             if portrait := portraits.get(person):
                 look = recognition.look_of(result.views[portrait.view], portrait.square)
             sightings.append(recognition.Sighting(meeting.name, name, voice, look))
-        meetings.append(
-            seats
-            | {"playback": editor.playback(result, recordings), "given": given[meeting.name]}
-            | {"version": key_of(given[meeting.name], seats["state"])}
-        )
+            sample = [(written_path(path, run.folder.parent), *rest) for path, *rest in clips]
+            sample = sample[: editor.SAMPLE_SPANS]
+            people.append(
+                {"meeting": meeting.name, "person": person, "name": name, "clips": sample}
+            )
     numbers = recognition.same_people(sightings)
-    people = [entry | {"same": number} for entry, number in zip(people, numbers, strict=True)]
-    names = {
-        number: each.name for each, number in zip(sightings, numbers, strict=True) if each.name
+    return [entry | {"same": number} for entry, number in zip(people, numbers, strict=True)]
+
+
+def _index_entry(result: MeetingResult, people: Sequence[dict[str, Any]]) -> dict[str, object]:
+    """Give a meeting's length, its people with and without names, and the names to suggest."""
+    named = [person for person in result.people if result.meeting.is_named(person)]
+    present = {entry["same"] for entry in people if entry["meeting"] == result.meeting.name}
+    likely = {entry["name"] for entry in people if entry["same"] in present} - {"", *named}
+    return {
+        "seconds": result.end - result.start,
+        "named": named,
+        "unnamed": [person for person in result.people if person not in named],
+        "likely": sorted(likely),
     }
-    for each, number in zip(sightings, numbers, strict=True):
-        if number in names and not each.name:
-            likely[each.meeting].append(names[number])
-    content = {"table": recordings.table, "meetings": meetings, "people": people}
-    yield people_file(team), json.dumps(content).encode()

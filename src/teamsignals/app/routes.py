@@ -6,7 +6,6 @@ The report's pages are served as they lie in the results, under a bar that leads
 import io
 import mimetypes
 import re
-import shutil
 import sys
 import wave
 from collections.abc import Callable
@@ -14,7 +13,6 @@ from dataclasses import dataclass
 from datetime import date
 from importlib.resources import files
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from threading import Event, Timer
 from typing import Annotated, Any
 from urllib.parse import urlsplit
@@ -28,9 +26,9 @@ from pydantic import AfterValidator, BaseModel, Field, ValidationError
 from werkzeug.exceptions import HTTPException
 
 from teamsignals.api.forgetting import forget
-from teamsignals.api.simulation import simulate_study
 from teamsignals.app import intake
 from teamsignals.app.results import INDEX, people_file, sheet_file
+from teamsignals.app.sample import write_sample
 from teamsignals.app.work import Work, describe_os_error
 from teamsignals.app.workspace import EARLIER_TABLES, Workspace, rows_version
 from teamsignals.core.errors import InputError, TeamSignalsError
@@ -46,18 +44,7 @@ from teamsignals.report.editor import EDITOR
 from teamsignals.report.layout import environment
 from teamsignals.report.pages import REPORT, link
 from teamsignals.sensing.recognition import Clip
-from teamsignals.simulate.design import Design
 
-SAMPLE = Design(
-    teams=2,
-    meetings=5,
-    people=(3, 4),
-    minutes=16,
-    kinds=("video", "audio", "turns", "motion"),
-    media_meetings=1,
-    media_minutes=0.5,
-    seed=15,
-)
 FULL_MEGABYTES = 31  # of the files of `pretrained.FULL_MODELS`
 
 _EDITOR_SCRIPTS = ("page.js", "player.js", "corrections.js", "boxes.js", "editor.js")
@@ -162,7 +149,7 @@ def make_app(work_of: Callable[[bool], Work], stop: Event) -> WSGIApplication:
 
     @app.post("/sample")
     def open_sample() -> ResponseReturnValue:
-        _simulate(work_of(True).workspace)
+        write_sample(work_of(True).workspace)
         return {"go": url_for("sample.home")}
 
     @app.post("/models")
@@ -455,16 +442,3 @@ def _address(path: Path) -> str:
 
 def _mirrored(path: Path) -> str:
     return path.as_posix().lstrip("/")
-
-
-def _simulate(workspace: Workspace) -> None:
-    """Write the sample study and queue it, unless it is there."""
-    with workspace.lock:
-        if workspace.study().meetings:
-            return
-        workspace.folder.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(dir=workspace.folder.parent) as scratch:
-            made = Workspace(simulate_study(Path(scratch, "study"), SAMPLE))
-            made.queue = {meeting.name for meeting in made.study().meetings}
-            shutil.rmtree(workspace.folder)
-            made.folder.rename(workspace.folder)

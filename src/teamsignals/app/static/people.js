@@ -32,8 +32,8 @@ class StudyEditor extends Editor {
     const same = sameAs(edits, person);
     for (const other of sightings.filter((each) => each.same === same && each.meeting !== edits.meeting.name)) {
       const theirs = this.all.find(({ meeting }) => meeting.name === other.meeting);
-      const name = theirs?.saved ? theirs.nameOf(other.person) : other.person;
-      if (theirs && name && !theirs.isLabel(name) && !edits.meeting.people.includes(name)) return tidyName(name);
+      const name = theirs?.saved ? theirs.nameOf(other.person) : other.name;
+      if (name && !theirs?.isLabel(name) && !edits.meeting.people.includes(name)) return tidyName(name);
     }
     // A personal microphone's file is often called after its wearer.
     const [, first, rest] = /^Mic (\p{L})([\p{L} '-]+)$/u.exec(person) ?? [];

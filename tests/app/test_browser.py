@@ -95,7 +95,7 @@ def test_five_recordings_become_a_named_page_and_a_sheet_despite_a_kill(tmp_path
         expect(sheet).to_contain_text("Meeting 5 of 5")
         assert "Ann" not in sheet.inner_text()
         page.frames[1].evaluate("() => { window.print = () => (parent.printed = true); }")
-        press(page, "Print")
+        page.get_by_role("button", name="Print").click()
         assert page.evaluate("printed")
 
         # The commands see the same study.

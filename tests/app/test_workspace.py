@@ -176,7 +176,7 @@ def test_a_voice_is_known_again_in_its_own_team_only_and_until_it_is_forgotten(w
     (workspace.folder / "recordings.csv").write_text(
         "meeting,kind,path,person,select\n"
         f"first,audio,{clip}/trn00.wav,,\n"
-        f"first,turns,{clip}/turns.rttm,,file=trn00\n"
+        f"first,turns,{clip}/turns.rttm,,recording=trn00\n"
         f"next,audio,{clip}/trn03.wav,,\n"
     )
 

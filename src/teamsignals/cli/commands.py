@@ -83,13 +83,13 @@ def open_app(
     ] = False,
 ) -> None:
     """Add recordings, name the people and follow each team, in your browser."""
-    from teamsignals.app import launch
-
     if shortcut:
-        say(launch.make_shortcut(folder))
+        say(teamsignals.make_shortcut(folder))
         return
     hint = "The app is at this address. Press Quit there, or Ctrl-C here, to stop it."
-    launch.open_app(folder, port=port, browser=not no_browser, ready=partial(_show_address, hint))
+    teamsignals.open_app(
+        folder, port=port, browser=not no_browser, ready=partial(_show_address, hint)
+    )
 
 
 @app.command()

@@ -47,7 +47,7 @@ _MIN_OWN_DIP = 0.5  # share of the dip that the shoulders must not take part in
 _MAX_SIDEWAYS = 1.0  # times its depth, that the face moves across during a dip; more is a turn
 _MAX_NOD_GAP = 0.3  # s; nearer dips are one bout of nodding
 _MAX_BRIDGED_STEPS = 3  # unknown ones in a row, across which a nod is still seen
-_MIN_WALK_SPEED = 0.4  # shoulder widths a second, of the neck
+_MIN_WALK_SPEEDS = (0.4, 0.4, 0.8)  # shoulder widths a second: across, down, and in noisier depth
 _MIN_WALK_LENGTH = 1.25  # shoulder widths: a step, and further than people lean in a chair
 _WALK_SMOOTHING = 9  # ticks (0.6 s): a step of the gait
 _SIZE_SMOOTHING = 31  # ticks (2 s), over which a walker's size is taken
@@ -160,7 +160,7 @@ def walking(skeleton: FloatArray) -> BoolArray:
         ]
     )
     steps = scipy.ndimage.uniform_filter1d(steps, _WALK_SMOOTHING, axis=0)
-    moving = np.linalg.norm(steps, axis=1) * VIDEO_RATE > _MIN_WALK_SPEED
+    moving = np.linalg.norm(steps * VIDEO_RATE / _MIN_WALK_SPEEDS, axis=1) > 1
     bouts = runs(moving)
     path = np.cumsum(np.pad(steps, [(1, 0), (0, 0)]), axis=0)
     far = np.linalg.norm(path[bouts[:, 1]] - path[bouts[:, 0]], axis=1) > _MIN_WALK_LENGTH

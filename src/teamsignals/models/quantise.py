@@ -66,7 +66,7 @@ class _Rewriter:
                     self._convert(_OPERATOR.QUANTIZE, inputs[place], self._twin(inputs[place]))
                 inputs[place] = self._twins[inputs[place]]
             if kind in _CHANNEL_AXIS:
-                inputs[1:] = self._weights_and_bias(*inputs, axis=_CHANNEL_AXIS[kind])
+                inputs[1:] = self._weights_and_bias(inputs, _CHANNEL_AXIS[kind])
             layer.inputs, layer.outputs = inputs, [self._twin(output)]
             self._only_integers.add(output)
         else:
@@ -83,7 +83,8 @@ class _Rewriter:
         )
         return self._twins[tensor]
 
-    def _weights_and_bias(self, source: int, weights: int, bias: int, axis: int) -> list[int]:
+    def _weights_and_bias(self, inputs: list[int], axis: int) -> list[int]:
+        source, weights, bias = inputs
         kernel = self._weights[weights].astype(np.float32)
         others = tuple(set(range(kernel.ndim)) - {axis})
         scale = np.abs(kernel).max(axis=others, keepdims=True).clip(_MIN_WEIGHT) / 127

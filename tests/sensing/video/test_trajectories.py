@@ -52,6 +52,17 @@ def extracted(pictures, seats, numbers=None):
     return extractor.finish()
 
 
+def test_a_box_that_moves_ends_only_its_own_trajectories():
+    wide = texture(120, 400, 0)
+    seats = [Box(0, 0, 120, 120), Box(130, 0, 120, 120)]
+    extractor = TrajectoryExtractor(Video(None, 300, 120, 15, 1, 0), seats)
+    for number in range(40):
+        walker = Box(0, 0, 0, 0) if number > 35 else Box(130 + number // 5, 0, 120, 120)
+        frame = SimpleNamespace(grey=wide[:, number : number + 300])
+        extractor.feed(Tick(number, [frame], [seats[0], walker]))
+    assert set(extractor.finish().seat) == {0}
+
+
 def test_hog_equals_the_plain_reference():
     pictures = [texture(60, 80, seed) for seed in range(15)]
     points = np.random.default_rng(0).uniform(0, (79, 59), (15, 2))  # some tubes meet the edge

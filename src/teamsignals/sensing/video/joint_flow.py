@@ -72,7 +72,7 @@ class JointSteps(NamedTuple):
     """How a skeleton moved from one frame to the next. Arrays may have ticks as a first axis."""
 
     moved: FloatArray  # (joint, 2): pixels
-    mismatch: FloatArray  # (part,): grey levels by which its look changed, as when it is covered
+    mismatch: FloatArray  # (part,): grey levels by which its look changed; NaN if not tracked
 
 
 def track_joints(before: Frame, after: Frame, joints: FloatArray, size: float) -> JointSteps:
@@ -96,7 +96,7 @@ def fuse(joints: FloatArray, modelled: BoolArray, flow: JointSteps) -> FloatArra
     modelled : array of shape (tick,)
         Where `joints` are the model's own result.
     flow
-        The step to each tick. A mismatch of NaN means that there is none.
+        The step to each tick.
 
     Returns
     -------
@@ -112,13 +112,14 @@ def fuse(joints: FloatArray, modelled: BoolArray, flow: JointSteps) -> FloatArra
     # A noisy camera mismatches all the time, which does flow little harm.
     usual = np.quantile(np.nan_to_num(flow.mismatch[np.isfinite(joints[:, 0, 0])]), 0.25, axis=0)
     mismatch = (flow.mismatch - usual)[:, : len(_STEADY_PARTS)].clip(0)
-    doubt = np.nan_to_num((mismatch / _UNSURE_MISMATCH) ** 4, nan=_RESTART_DRIFT)
+    doubt = (mismatch / _UNSURE_MISMATCH) ** 4
+    doubt[np.isnan(doubt).all(axis=1)] = _RESTART_DRIFT
+    most_doubt, doubt = np.fmax.reduce(doubt, axis=1), np.nan_to_num(doubt, nan=1)
     moved[:, SHOULDERS] /= 1 + doubt[:, 1:, None]  # what passes in front of them is a hand
     # A face that moves against the shoulders is taken to turn about the ears.
     turned = np.zeros((*moved.shape[:2], 3))
     turned[..., :2] = moved - moved[:, SHOULDERS].mean(axis=1, keepdims=True)
     turned[:, EARS] = 0
-    most_doubt = doubt.max(axis=1)
     turned /= 1 + most_doubt[:, None, None]
     for part, members in enumerate(_STEADY_PARTS):
         speed = np.linalg.norm(moved[:, members], axis=-1).mean(axis=1)
@@ -207,7 +208,7 @@ def _fit_parts(
     squares discounts those that move on their own, such as eyelids, lips or the background.
     Returns the fields of `JointSteps`.
     """
-    steps, mean_mismatch = np.zeros((JOINTS, 2)), np.zeros(PARTS)
+    steps, mean_mismatch = np.zeros((JOINTS, 2)), np.full(PARTS, np.nan)
     weight, error = np.ones(len(points)), np.zeros(len(points))
     for part in range(PARTS):
         own = [i for i in range(_FIRST_POINT[part], _FIRST_POINT[part + 1]) if mismatch[i] >= 0]
@@ -232,8 +233,7 @@ def _fit_parts(
                 variance += weight[i] * error[i]
             for i in own:
                 weight[i] = 1 / (error[i] + variance)
-        for i in own:
-            mean_mismatch[part] += mismatch[i] / len(own)
+        mean_mismatch[part] = sum([mismatch[i] for i in own]) / len(own)
         for joint in range(JOINTS):
             if _PART_OF_JOINT[joint] == part:
                 step = shift + turn * (joints[joint] - centre)

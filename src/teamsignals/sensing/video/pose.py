@@ -172,7 +172,7 @@ class _PersonTracker:
         """Check whether the model's last run failed, or flow has lost the head or an arm since."""
         mismatch = self._flow.mismatch[: row + 1, HEAD_AND_ARMS]
         noise = np.fmin.reduce(mismatch[-_NOISE_TICKS:])
-        since = (mismatch[self._pending[0].row + 1 :] - noise).sum(axis=0)
+        since = np.nansum(mismatch[self._pending[0].row + 1 :] - noise, axis=0)
         return self._last_run is None or bool(since.max() > _MAX_MISMATCH)
 
     def _is_unchanged(self, tick: _TrackedTick) -> bool:

@@ -37,6 +37,7 @@ NOT_RUN = {
     r"^(pip|make|pytest) ": "it installs, or runs these tests",
     r"^python ": "a benchmark takes minutes, and the other scripts rewrite the repository",
     r"^teamsignals live (camera|\w+://)": "it needs a camera or a stream",
+    r"^teamsignals app": "it runs until it is quit; test_browser.py starts it",
     r"^(dask|export) |--cluster": "it needs a cluster; test_cluster.py starts one",
     r"^library\(": "CI has no R",
 }

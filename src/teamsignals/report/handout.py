@@ -32,7 +32,7 @@ _QUESTIONS = 3  # from the meeting's figures; more would not be talked through
 _TALK = {
     "evenness": ("Evenness (1 is equal shares)", ""),
     "silence": ("Silence", "of the time, no one spoke"),
-    "change_gap": ("Response time in seconds", "seconds, the usual wait for the next speaker"),
+    "change_gap": ("Response time in seconds", "seconds' wait for a reply (below 0: early)"),
     "speaker_changes": ("Speaker changes a minute", "times a minute, someone else took over"),
     "interruptions": ("Interruptions a minute", "times a minute, someone cut in"),
     "overlap": ("Talking at once", "of the talk had two or more voices at once"),
@@ -201,10 +201,9 @@ def _lasting(shown: Sequence[Course], numbers: Mapping[str, int]) -> str:
     told = []
     for course in shown:
         if (row := course.lasting) and course.has_changed:
-            when = (
-                f"from meeting {numbers[row.meeting]} on" if row.estimate == STEP else "by degrees"
-            )
-            told.append(f"{course.term.title.lower()} {row.verdict} {when}")
+            when = f"from meeting {numbers[row.meeting]} on"
+            when = when if row.estimate == STEP else "gradually"
+            told.append(f"{course.term.title.lower()} {row.verdict}, {when}")
     if told:
         return f"Lasting change: {'; '.join(told)}."
     return "No lasting change is clear." if any(course.lasting for course in shown) else ""

@@ -74,9 +74,9 @@ def _speakers(lookup: MeetingLookup) -> Finding:
         return Finding("Unknown speakers", "Give each person a microphone.", unknown.strip())
     todo = f"Listen, and check that {counted(len(lookup.found_voices), 'person', 'people')} spoke."
     why = (
-        f"If not, give the number of speakers and analyze again (--speakers). {unknown}One "
+        f"If not, give the number of speakers, in the app or with --speakers. {unknown}One "
         "microphone misses many interruptions and short responses; one for each person shows them."
     )
     if model_set() == "basic":
-        why += " The full models tell voices apart better (teamsignals weights --full)."
+        why += " The full models do better: get them in the app, or by teamsignals weights --full."
     return Finding("One microphone", todo, why)

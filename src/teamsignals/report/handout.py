@@ -91,6 +91,7 @@ def _handout(lookups: list[MeetingLookup], held: Sequence[Meeting], trends: Sequ
         for course in courses(trends, [lookup.result.meeting.name for lookup in lookups], {})
     }
     shown = [followed[name] for name in _TALK if name in followed and _may_show(lookups, name)]
+    history = list(_history(recent, followed)) if len(recent) > 1 else []
     return render(
         "handout.html",
         figures=False,
@@ -103,7 +104,8 @@ def _handout(lookups: list[MeetingLookup], held: Sequence[Meeting], trends: Sequ
         course=_course(last),
         edges=(clock_time(last.result.start), clock_time(last.result.end)),
         meetings=[numbers[lookup.result.meeting.name] for lookup in recent],
-        history=list(_history(recent, followed)) if len(recent) > 1 else [],
+        history=history,
+        judged=any(row.verdict != CANNOT_TELL for row in history),
         lasting=_lasting(shown, numbers),
         questions=list(islice(_questions(last, shown), _QUESTIONS)),
     )
@@ -250,7 +252,7 @@ def _questions(lookup: MeetingLookup, shown: Sequence[Course]) -> Iterator[str]:
             yield _ASKED[kind][1].format(time=time, length=length, count=round(row.value))
     if isfinite(changes := _talk(lookup, "speaker_changes")):
         pace = figure_of(changes, "speaker_changes")
-        yield f"Someone else took over {pace} times a minute. Did that pace suit the task?"
+        yield f"The speaker changed {pace} times a minute. Did that pace suit the task?"
     if isfinite(silence := _talk(lookup, "silence")):
         share = figure_of(silence, "silence")
-        yield f"No one spoke for {share} of the time. Was there room enough to think?"
+        yield f"No one spoke for {share} of the time. What were the pauses good for?"

@@ -23,7 +23,10 @@ from teamsignals.report.wording import Finding
 CLEAR_VERDICTS = ("higher", "lower")
 
 _UNNAMED = "Not named", "#a9b1b8"
-_NEEDS = f"It takes {MIN_MEETINGS} meetings with the same kind of data, of some minutes each."
+_NEEDS = (
+    f"It takes {MIN_MEETINGS} meetings that were recorded alike and are long enough: six minutes "
+    "or more each, with the usual settings."
+)
 # The measures that the summary follows from the first meeting to the last, in a sentence's words.
 _TOLD = {
     "change_gap": "response time from {} to {} seconds",
@@ -170,16 +173,24 @@ def _observed(lookups: Sequence[MeetingLookup], followed: Sequence[Course]) -> I
     moves = [
         _TOLD[course.measure].format(course.written(0), course.written(-1))
         for course in followed
-        if course.measure in _TOLD and isfinite(course.values[0] + course.values[-1])
+        if course.measure in _TOLD
+        and isfinite(course.values[0] + course.values[-1])
+        and course.written(0) != course.written(-1)
     ]
-    if first.shares and last.shares:
+    named = [p for p in last.shares if p in first.shares and last.result.meeting.is_named(p)]
+    if named:
+        person = max(named, key=lambda p: abs(last.shares[p] - first.shares[p]))
+        before, after = percent(first.shares[person]), percent(last.shares[person])
+        claim = f"The share of the talk that moved most was {person}'s: from {before} to {after}."
+    elif first.shares and last.shares:
         largest = (percent(max(lookup.shares.values())) for lookup in (first, last))
-        moves.insert(0, "the largest share of the talk from {} to {}".format(*largest))
-    if moves:
-        lead, *rest = moves
-        claim = f"From the first meeting to the last, {lead.replace(' from ', ' went from ')}."
-        detail = listing(rest).replace(" from ", " went from ", 1).capitalize()
-        yield Finding("Observed", claim, f"{detail}." if rest else "")
+        claim = "Whoever spoke most had {} of the talk at first, and {} at last.".format(*largest)
+    elif moves:
+        claim = f"{moves.pop(0).replace(' from ', ' went from ').capitalize()}."
+    else:
+        return
+    detail = f"{listing(moves).replace(' from ', ' went from ', 1).capitalize()}. " if moves else ""
+    yield Finding("Observed", claim, f"{detail}That is from the first meeting to the last.")
 
 
 def _change(followed: Sequence[Course]) -> Finding:
@@ -208,7 +219,10 @@ def _caution(lookups: Sequence[MeetingLookup]) -> Iterator[Finding]:
     }
     if ways := [way for way, seen in differing.items() if len(seen) > 1]:
         claim = f"The meetings differ {listing(ways)}."
-        yield Finding("Caution", claim, "That alone can move these figures.")
+        present = [_attendance(lookup)[1] for lookup in lookups]
+        at_times = sorted(frozenset.union(*present) - frozenset.intersection(*present))
+        who = f"Not in every meeting: {listing(at_times)}. " if at_times and all(present) else ""
+        yield Finding("Caution", claim, f"{who}That alone can move these figures.")
 
 
 def _attendance(lookup: MeetingLookup) -> tuple[int, frozenset[str]]:

@@ -141,7 +141,7 @@ def togetherness(lookup: MeetingLookup) -> Finding | None:
     did, test = in_step(lookup.type_of(lookup.lead)), lookup.tests.get(lookup.lead)
     if test is None or not isfinite(test.p):
         claim = f"Whether people {did} cannot be told."
-        caveat = "That takes two or more people, observed together for some minutes."
+        caveat = "That takes some minutes in which at least two people are observed."
     elif test.p < CLEAR:
         claim = f"People {did} more than chance would suggest."
         caveat = "They may have responded to one another, or to something shared, such as a slide."

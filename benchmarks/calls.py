@@ -22,7 +22,7 @@ from teamsignals.core.settings import Settings
 from teamsignals.formats.media.video import open_video, read_frames
 from teamsignals.sensing.job import Job
 from teamsignals.sensing.video.artefacts import motion_energy
-from teamsignals.sensing.video.boxes import TrackSegment, area, overlap
+from teamsignals.sensing.video.boxes import area, overlap
 from teamsignals.sensing.video.decode import Step, concatenate_records, extract, plan
 from teamsignals.sensing.video.motion import MotionExtractor, seated_cells
 from teamsignals.sensing.video.people.calls import detect_call
@@ -122,9 +122,7 @@ def freezes(talk, folder):
         video = open_video(write_video(folder / "frozen.mp4", pictures, 25, crf=crf))
         job = Job(Settings(), Cache(folder / "cache"))
         seats = find_tiles(next(read_frames(video)))
-        (own,) = extract(
-            video, plan(video, list(map(TrackSegment, seats))), [Step(MotionExtractor)], job
-        )
+        (own,) = extract(video, plan(video, seats), [Step(MotionExtractor)], job)
         motion = motion_energy(concatenate_records(own), seated_cells(video, seats), tiles=True)
         frozen, time = motion.frozen[:180], np.arange(180) / 15
         tile = sorted(seats).index(seats[1])

@@ -14,7 +14,7 @@ from teamsignals.formats.media.video import open_video, read_frames
 from teamsignals.realtime.buffers import spooling
 from teamsignals.realtime.video import SeatTracker, VideoPass
 from teamsignals.sensing.job import Job
-from teamsignals.sensing.video.boxes import TrackSegment, inside
+from teamsignals.sensing.video.boxes import inside
 from teamsignals.sensing.video.decode import Step, by_tick, extract, plan
 from teamsignals.sensing.video.motion import MotionExtractor
 
@@ -51,7 +51,7 @@ def test_frames_as_they_come_give_the_records_of_a_file_less_those_dropped(
     figures, spool, tmp_path
 ):
     video, boxes = figures
-    pieces = plan(video, list(map(TrackSegment, boxes)))
+    pieces = plan(video, boxes)
     (records,) = extract(video, pieces, STEPS, Job(Settings(), Cache(tmp_path)))
     expected = by_tick(pieces, records, boxes).shares[:750]
     assert np.isfinite(expected[1:]).all()

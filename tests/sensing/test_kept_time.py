@@ -23,7 +23,7 @@ from teamsignals.sensing.audio import passes
 from teamsignals.sensing.job import Job
 from teamsignals.sensing.names import named_in
 from teamsignals.sensing.video import decode
-from teamsignals.sensing.video.people import detect, rooms
+from teamsignals.sensing.video.people import rooms
 
 WAYS = ["exclude", "exclude the kind", "start", "from"]
 
@@ -157,7 +157,7 @@ def test_someone_filmed_only_in_excluded_time_has_no_seat(visited_room, job, way
 
 def test_a_stay_in_excluded_time_is_no_member_and_costs_no_decoding(visited_room, job, monkeypatch):
     _, (resolved, _) = visited_room
-    for module in (rooms, decode, detect):
+    for module in (rooms, decode):
         monkeypatch.delattr(module, "read_frames")
     found = evidence_of(replace(resolved, exclusions=(Exclusion(0, 4.5),)), job)
     assert named_in(found) == ["P2", "P3"]

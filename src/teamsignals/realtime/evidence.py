@@ -160,7 +160,7 @@ def _video_evidence(filmed: VideoRecords, row: Source, settings: Settings) -> Ev
     ]
     evidence = Evidence(sources=rows, notes=list(filmed.notes))
     if rows:
-        shot = SeatedVideo(video, rows, filmed.call)
+        shot = SeatedVideo(video, rows, filmed.call, fixed=True)
         bodies, notes = bodies_of(shot, filmed.pieces, filmed.records, settings.video)
         add_body_signals(Meeting("", "", ()), cameras := [bodies], evidence)
         evidence.pose = take_skeletons(cameras)

@@ -30,7 +30,16 @@ from teamsignals.core.text import clock_time
 from teamsignals.formats.media.video import Frame, Video
 from teamsignals.models.yolo import open_detector
 from teamsignals.realtime.buffers import LatestFrame, Spool, SpooledRecord
-from teamsignals.sensing.video.boxes import TrackSegment, area, inside, iou, overlap, same_seat
+from teamsignals.sensing.video.boxes import (
+    TrackSegment,
+    area,
+    inside,
+    iou,
+    main_box,
+    overlap,
+    same_seat,
+    same_tile,
+)
 from teamsignals.sensing.video.decode import (
     STRETCH,
     Extractor,
@@ -43,17 +52,21 @@ from teamsignals.sensing.video.decode import (
 from teamsignals.sensing.video.landmarks import Head
 from teamsignals.sensing.video.people.calls import call_from_samples
 from teamsignals.sensing.video.people.detect import (
-    SAME_SEAT_DISTANCE,
-    head_distance,
+    Detection,
+    Room,
+    RoomDetector,
+    SampledFrame,
+    survey,
+)
+from teamsignals.sensing.video.people.seats import free_names
+from teamsignals.sensing.video.people.segments import (
+    RoomTracks,
+    find_track_segments,
     reading_order,
-    regular_heads,
     seat_boxes,
 )
-from teamsignals.sensing.video.people.reidentify import RoomTracks, find_track_segments
-from teamsignals.sensing.video.people.seats import free_names
 from teamsignals.sensing.video.people.tile_tracks import TileExtractor
 from teamsignals.sensing.video.people.tiles import find_tiles
-from teamsignals.sensing.video.people.tracklets import Detection, RoomDetector, SampledFrame
 from teamsignals.sensing.video.trajectories import Trajectories
 
 # By convention.
@@ -63,7 +76,6 @@ _SAMPLING_INTERVALS = (1.0, 5.0)  # s between later sampled frames, at least and
 _DETECTION_LOAD = 0.15  # share of a core that detection in those may take
 _RECENT_FRAMES = 30  # sampled frames, in a sixth of which a newcomer must keep their place
 _FRAMES_TO_BE_A_CALL = 3  # sampled frames in a row that show tiles, as one may be mistaken
-_SAME_TILE_IOU = 0.8  # above which two boxes are the same tile
 
 
 @dataclass(frozen=True)
@@ -83,7 +95,7 @@ class _PackedDetections:
     """One sampled frame's detections, as arrays that a spool can store."""
 
     time: float
-    heads: FloatArray  # (head, 4): x, y, size and liveness
+    heads: FloatArray  # (head, 5): x, y, size, liveness and standing
     appearances: FloatArray
 
 
@@ -101,7 +113,7 @@ class SeatTracker:
         self._detector = open_detector(Path(options.detector)) if options.detector else None
         self._spool = spool
         self._picture = Box(0, 0, 0, 0)
-        self._anchor_heads: list[Head] = []
+        self._room = Room()
         self._sampled_frames: list[SpooledRecord] = []
 
     def begin(self, frames: Iterable[Frame]) -> None:
@@ -110,10 +122,8 @@ class SeatTracker:
         if first := next(rest, None):
             self._picture = Box(0, 0, first.video.width, first.video.height)
             if not self._detect_call(first, 1):
-                self._anchor_heads = regular_heads(
-                    chain([first], rest), first.video, self._detector
-                )
-                self._set_seats(filter(area, seat_boxes(self._anchor_heads, self._picture)))
+                self._room = survey(chain([first], rest), self._detector)
+                self._set_seats(filter(area, seat_boxes(self._room.regulars, self._picture)))
 
     def run(self, next_frame: Callable[[float], Frame | None]) -> None:
         """Sample frames and update the seats, until the source ends.
@@ -131,11 +141,11 @@ class SeatTracker:
             if empty:
                 self.begin(chain([frame], iter(lambda: next_frame(INITIAL_INTERVAL), None)))
             elif not (may_be_call and self._detect_call(frame, _FRAMES_TO_BE_A_CALL)):
-                detector = detector or RoomDetector(frame.video, self._anchor_heads, self._detector)
+                detector = detector or RoomDetector(self._room, self._detector)
                 sampled = detector.detect(frame)
                 recent.append(sampled)
                 self._sampled_frames.append(self._spool.keep(_pack(sampled)))
-                self._seat_newcomers(recent)
+                self._follow(list(recent))
             cost = thread_time() - began
             affordable = float(np.clip(cost / _DETECTION_LOAD, *_SAMPLING_INTERVALS))
             pause = 0.0 if empty and self.seats else affordable
@@ -145,7 +155,7 @@ class SeatTracker:
         sampled_frames = [_unpack(load()) for load in self._sampled_frames]
         if len(sampled_frames) < 2:
             return None
-        return find_track_segments(sampled_frames, self._anchor_heads, self._picture)
+        return find_track_segments(sampled_frames, self._picture, self._room.screens)
 
     def _detect_call(self, frame: Frame, needed: int) -> bool:
         """Tell whether this is a call, after `needed` frames in a row with tiles; seat those."""
@@ -155,24 +165,20 @@ class SeatTracker:
         if tiles and self.tiled:
             # A tile keeps the box that it had before, so that its extractors go on unbroken.
             self._set_seats(
-                next((box for box in self.names if _same_tile(box, tile)), tile) for tile in tiles
+                next((box for box in self.names if same_tile(box, tile)), tile) for tile in tiles
             )
         return self.tiled
 
-    def _seat_newcomers(self, recent: deque[SampledFrame]) -> None:
-        """Give a box to anyone who has settled without one; trim or drop boxes that it overlaps."""
+    def _follow(self, recent: Sequence[SampledFrame]) -> None:
+        """Give a box to every member who has none; trim or drop the boxes that it overlaps."""
         heads = [detection.head for detection in recent[-1].people]
         occupied = {box for box in self.seats if any(inside(head.at, box) for head in heads)}
         if len(occupied) >= len(heads) or len(recent) < _INITIAL_FRAMES:
             return
-        recent_heads = [detection.head for sampled in recent for detection in sampled.people]
-        anchor_heads = [
-            r
-            for r in self._anchor_heads
-            if any(head_distance(h, r) <= SAME_SEAT_DISTANCE for h in recent_heads)
-        ]
-        people, unknown = find_track_segments(list(recent), anchor_heads, self._picture)
+        people, unknown, _ = find_track_segments(recent, self._picture, self._room.screens)
         present = [segment.box for segment in chain(*people, unknown) if segment.end == inf]
+        # A box that there has been is used again, or someone who paces would have hundreds.
+        present = [next((old for old in self.names if same_tile(old, b)), b) for b in present]
         new = [box for box in present if not any(same_seat(box, old) for old in self.seats)]
 
         def remainder(old: Box) -> Iterator[Box]:
@@ -297,7 +303,12 @@ class VideoPass:
             self._tiles = None
 
     def _new_extractors(self, video: Video) -> list[Extractor[Any]]:
-        return [step.extractor(video, self._piece.seats, **step.options) for step in self._steps]
+        seats = list(map(main_box, self._piece.seats))
+        tiles = {"tiles": self._seat_tracker.tiled}  # which share no camera
+        return [
+            extractor(video, seats, **{**options, **(tiles if "tiles" in options else {})})
+            for extractor, options, _ in self._steps
+        ]
 
     def _close_piece(self, last: int) -> None:
         if self._extractors:
@@ -330,7 +341,7 @@ def places_by_person(
     A segment that fits no box is left out. A person takes the label that their first box had on the
     page, unless someone had that before them.
     """
-    fits = _same_tile if tiles else same_seat
+    fits = same_tile if tiles else same_seat
     assigned: list[list[tuple[Box, Spans]]] = [[] for _ in people]
     for seats, span in _layouts(pieces):
         matches = sorted(
@@ -356,12 +367,8 @@ def places_by_person(
     return named
 
 
-def _same_tile(a: Box, b: Box) -> bool:
-    return iou(a, b) > _SAME_TILE_IOU
-
-
 def _pack(sampled: SampledFrame) -> _PackedDetections:
-    heads = np.array([(*d.head.at, d.head.size, d.liveness) for d in sampled.people])
+    heads = np.array([(*d.head.at, d.head.size, d.liveness, d.standing) for d in sampled.people])
     appearances = np.array([detection.appearance for detection in sampled.people])
     return _PackedDetections(sampled.time, heads, appearances)
 
@@ -369,7 +376,8 @@ def _pack(sampled: SampledFrame) -> _PackedDetections:
 def _unpack(packed: _PackedDetections) -> SampledFrame:
     rows = zip(packed.heads, packed.appearances, strict=True)
     detections = [
-        Detection(Head(head[:2], head[2]), appearance, head[3]) for head, appearance in rows
+        Detection(Head(head[:2], head[2]), appearance, head[3], bool(head[4]))
+        for head, appearance in rows
     ]
     return SampledFrame(float(packed.time), detections)
 
@@ -402,7 +410,7 @@ def _layouts(pieces: Sequence[Piece]) -> Iterator[tuple[tuple[Box, ...], Spans]]
         consecutive = list(run)
         first, last = consecutive[0], consecutive[-1]
         end = inf if last is pieces[-1] else (last.last or 0) / VIDEO_RATE
-        yield seats, union([first.first / VIDEO_RATE or -inf, end])
+        yield tuple(map(main_box, seats)), union([first.first / VIDEO_RATE or -inf, end])
 
 
 def _merge_places(measured: Sequence[tuple[Box, Spans]]) -> list[TrackSegment]:

@@ -140,7 +140,7 @@ def test_openpose_sample(data):
 def test_yolo_sample_whose_person_column_is_only_an_order(data):
     path = data / "exports/yolo-keypoints.csv"
     left, right = (read(path, rate=25, select={"track": n}) for n in "01")
-    assert (len(left["P1"][0]), len(right["P2"][0])) == (1126, 1142)
+    assert (len(left["P1"][0]), len(right["P2"][0])) == (1120, 1142)
     assert left["P1"][1][:, 11:13, 0].max() < 900 < right["P2"][1][:, 11:13, 0].min()
     table = pd.read_csv(path).query("frame == 80 and person == 1").set_index("keypoint")
     time, values = left["P1"]

@@ -21,7 +21,6 @@ from teamsignals.core.study import Box
 from teamsignals.formats.media.video import open_video
 from teamsignals.sensing.job import Job
 from teamsignals.sensing.video.artefacts import _repeated_frames, find_repeat_faults, motion_energy
-from teamsignals.sensing.video.boxes import TrackSegment
 from teamsignals.sensing.video.decode import Step, concatenate_records, extract, plan
 from teamsignals.sensing.video.motion import MotionExtractor, seated_cells
 
@@ -30,9 +29,7 @@ SECONDS = 30
 
 def measured(path, boxes, threshold=None):
     video, job = open_video(path), Job(Settings(), Cache(path.parent / "cache"))
-    (pieces,) = extract(
-        video, plan(video, list(map(TrackSegment, boxes))), [Step(MotionExtractor)], job
-    )
+    (pieces,) = extract(video, plan(video, boxes), [Step(MotionExtractor)], job)
     return motion_energy(concatenate_records(pieces), seated_cells(video, boxes), threshold)
 
 

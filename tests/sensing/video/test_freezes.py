@@ -10,7 +10,7 @@ from teamsignals.core.settings import Settings
 from teamsignals.formats.media.video import open_video
 from teamsignals.sensing.job import Job
 from teamsignals.sensing.video.artefacts import motion_energy
-from teamsignals.sensing.video.boxes import TrackSegment, box_slices
+from teamsignals.sensing.video.boxes import box_slices
 from teamsignals.sensing.video.decode import Step, concatenate_records, extract, plan
 from teamsignals.sensing.video.motion import MotionExtractor, seated_cells
 
@@ -32,9 +32,7 @@ def measured(path, tiles, *, as_tiles=True):
 
     video = open_video(write_video(path, shown(), g=45, crf=18))
     job = Job(Settings(), Cache(path.parent / "cache"))
-    (pieces,) = extract(
-        video, plan(video, list(map(TrackSegment, boxes))), [Step(MotionExtractor)], job
-    )
+    (pieces,) = extract(video, plan(video, boxes), [Step(MotionExtractor)], job)
     found = motion_energy(concatenate_records(pieces), seated_cells(video, boxes), tiles=as_tiles)
     return found.energy[: len(TIME), [sorted(boxes).index(box) for box in boxes]]
 

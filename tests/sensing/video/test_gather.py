@@ -47,7 +47,7 @@ def classroom(data):
 def test_every_skeleton_stays_with_its_person(four):
     assert [row.person for row in four.sources] == ["P1", "P2", "P3", "P4"]
     noses = four.pose.sel(joint=0, value="x").values
-    assert np.isfinite(noses).mean(axis=0).min() > 0.95
+    assert four.pose.sel(joint=12, value="x").notnull().mean("time").min() > 0.95
     assert np.nanmax(np.abs(noses - [335, 570, 845, 1160])) < 110  # heads are 240 pixels apart
     assert {"motion", "head_movement", "hand_movement", "lean", "orientation", "distance"} == set(
         four.signals

@@ -17,7 +17,6 @@ from teamsignals.sensing.video import decode
 from teamsignals.sensing.video import gather as video
 from teamsignals.sensing.video.artefacts import Motion
 from teamsignals.sensing.video.bodies import Body
-from teamsignals.sensing.video.boxes import TrackSegment
 from teamsignals.sensing.video.signals import add_body_signals
 from teamsignals.sensing.video.trajectories import Trajectories, TrajectoryExtractor
 from teamsignals.sensing.video.trajectory_samples import seat_trajectories
@@ -85,7 +84,7 @@ def test_they_are_computed_only_on_request(row, job):
 
 def test_a_run_split_by_time_equals_a_whole_one(row, job, tmp_path):
     clip, steps = open_video(row.path), [decode.Step(TrajectoryExtractor)]
-    [split] = decode.extract(clip, decode.plan(clip, [TrackSegment(SEAT)]), steps, job)
+    [split] = decode.extract(clip, decode.plan(clip, [SEAT]), steps, job)
     [whole] = decode.extract_piece(clip, decode.Piece((SEAT,), 0, None), steps, Cache(tmp_path))
     assert [len(piece.last) > 0 for piece in split] == [True, True]
     np.testing.assert_equal(vars(decode.concatenate_records(split)), vars(whole))

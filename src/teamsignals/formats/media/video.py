@@ -45,7 +45,7 @@ _BT601 = (0.299, 0.114)  # for any other colour space
 _RATE_PACKETS = 600  # packets whose spacing gives the frame rate; headers are often wrong
 _FIELD_RATE = 40.0  # Hz: an interlaced stream that is faster holds one field in a packet
 _WIDEST_PIXEL = 4  # times its height; a header that says more is damaged
-_GOLDEN = 0.618034  # the golden ratio's fraction, whose multiples spread evenly over 0 to 1
+GOLDEN = 0.618034  # the golden ratio's fraction, whose multiples spread evenly over 0 to 1
 _LONGEST_DECODE = 1.5  # s decoded past a keyframe to reach a sampled frame; by convention
 
 Pixels: TypeAlias = NDArray[Any]  # bytes: rows, columns and perhaps red, green and blue
@@ -270,7 +270,7 @@ def sparse_frames(video: Video, count: int) -> Iterator[Frame]:
     with ExitStack() as opened:
         frames: Iterator[Frame] = iter(())
         for index in range(count):
-            jitter = (index + 1) * _GOLDEN % 1
+            jitter = (index + 1) * GOLDEN % 1
             wanted = (index + 0.3 + 0.2 * jitter) * spacing
             fresh = read_frames(video, wanted, due=due)
             first = next(fresh, None)

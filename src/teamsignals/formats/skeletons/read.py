@@ -1,8 +1,7 @@
 """Read rows of kind pose, and assign each skeleton to a person.
 
-Where a file names no one, detections are linked into tracklets by Hungarian matching on the mean
-distance between their joints, and tracklets in the same seat are merged. The thresholds here are
-set by convention, unless a comment gives their source.
+Where a file names no one, `measure.tracking` finds the people by where their joints are. The
+thresholds here are set by convention, unless a comment gives their source.
 """
 
 import re
@@ -32,13 +31,12 @@ from teamsignals.formats.skeletons.tables import (
     table_start,
 )
 from teamsignals.formats.tables.parquet import is_result_file
+from teamsignals.measure import tracking
 
 CHANNELS = tuple(f"{joint}.{value}" for joint in range(JOINTS) for value in POSE_VALUES)
 
 # Tracking.
 _MAX_DISTANCE = 0.5  # mean distance between one person's joints, in body diagonals
-_MAX_GAP = 1.0  # s undetected, after which a tracklet ends
-_MISS_PENALTY = 0.1  # added to a tracklet missed in the last frame, so that a duplicate loses
 _MIN_PRESENCE_SHARE = 0.1  # of the most detected person's frames, to count as a person
 _MIN_PRESENCE = 60.0  # s that count as a person whatever their share
 _MAX_OVERLAP = 0.5  # share of a tracklet's frames in which its person is already detected
@@ -211,37 +209,23 @@ def _drop_duplicates(detections: Detections, rows: _Index, source: Source) -> _I
 
 def _group_by_person(detections: Detections) -> list[_Index]:
     """Return each person's detections in order of time, from the leftmost person."""
-    point = detections.values[..., 0] + 1j * detections.values[..., 1]
-    _, frame = np.unique(detections.time, return_inverse=True)
-    track = (
-        detections.owner
-        if detections.identity == "tracks"
-        else _link_tracklets(point, frame, detections.time)
-    )
-    groups = _merge_by_seat(point, frame, sorted(rows_by(track, frame), key=len, reverse=True))
+    order = np.argsort(detections.time, kind="stable")
+    time, point = detections.time[order], detections.values[order, :, :2] @ np.complex64([1, 1j])
+    _, frame = np.unique(time, return_inverse=True)
+    found = tracking.Detections(frame, time, point, _MAX_DISTANCE * _diagonal(point))
+    given = detections.identity == "tracks"
+    tracklets = rows_by(detections.owner[order]) if given else tracking.link_tracklets(found)
+    length = np.zeros(len(time), int)
+    for rows in tracklets:
+        length[rows] = len(rows)
+    groups = []
+    for rows in tracking.cluster_tracklets(found, tracklets, max_overlap=_MAX_OVERLAP).people:
+        rows = rows[np.lexsort((-length[rows], frame[rows]))]  # of two in a frame, the steadier
+        groups.append(rows[np.diff(frame[rows], prepend=-1) > 0])
     least = min(_MIN_PRESENCE_SHARE * max(map(len, groups)), _MIN_PRESENCE * detections.rate)
     kept = [rows for rows in groups if len(rows) >= least]
-    return sorted(kept, key=lambda rows: float(np.nanmedian(point[rows].real)))
-
-
-def _link_tracklets(point: Points, frame: _Index, time: NDArray[np.float64]) -> _Index:
-    """Give each detection a tracklet, by matching each frame to the active tracklets' ends."""
-    from scipy.optimize import linear_sum_assignment  # slow to import, and few files need it
-
-    size, tracklet = _diagonal(point), np.arange(len(point))
-    active = tracklet[:0]
-    for current in rows_by(frame):
-        active = active[time[active] >= time[current[0]] - _MAX_GAP]
-        scale = np.maximum(size[current, None], size[active])
-        cost = _joint_distance(point[current, None], point[active], scale)
-        cost += _MISS_PENALTY * (frame[active] < frame[current[0]] - 1)
-        new, old = linear_sum_assignment(np.minimum(cost, _MAX_DISTANCE))
-        near = cost[new, old] < _MAX_DISTANCE
-        tracklet[current[new[near]]] = tracklet[active[old[near]]]
-        missed = np.ones(len(active), bool)
-        missed[old[near]] = False
-        active = np.concatenate([current, active[missed]])
-    return tracklet
+    kept.sort(key=lambda rows: float(np.nanmedian(point[rows].real)))
+    return [order[rows] for rows in kept]
 
 
 def _diagonal(point: Points) -> FloatArray:
@@ -251,39 +235,6 @@ def _diagonal(point: Points) -> FloatArray:
         for axis in (point.real, point.imag)
     )
     return np.asarray(np.fmax(np.hypot(width, height), 1e-6))
-
-
-def _joint_distance(a: Points, b: Points, size: FloatArray) -> FloatArray:
-    """Average the distances between shared joints, in units of `size`; infinite with none."""
-    apart = np.abs(a - b)
-    known = ~np.isnan(apart)
-    count = known.sum(axis=-1)
-    total = np.add.reduce(apart, axis=-1, where=known)
-    return np.where(count > 0, total / np.maximum(count, 1) / size, np.inf)
-
-
-def _merge_by_seat(point: Points, frame: _Index, tracklets: list[_Index]) -> list[_Index]:
-    """Merge each tracklet, longest first, into the person in its seat who is undetected then."""
-    seats = np.empty((len(tracklets), point.shape[1]), point.dtype)
-    groups: list[dict[int, int]] = []  # a person's detection in each frame
-    for rows in tracklets:
-        # Sorting puts NaN last, so the middle of the known values is a median that never warns.
-        middle = np.isfinite(point[rows]).sum(axis=0, keepdims=True) // 2
-        x, y = (
-            np.take_along_axis(np.sort(axis, axis=0), middle, axis=0)[0]
-            for axis in (point[rows].real, point[rows].imag)
-        )
-        seat, taken = x + 1j * y, seats[: len(groups)]
-        distances = _joint_distance(seat, taken, np.maximum(_diagonal(seat), _diagonal(taken)))
-        by_frame = dict(zip(frame[rows].tolist(), rows.tolist(), strict=True))
-        for i in np.argsort(distances)[: np.count_nonzero(distances < _MAX_DISTANCE)]:
-            if len(by_frame.keys() & groups[i].keys()) <= _MAX_OVERLAP * len(by_frame):
-                groups[i].update({f: d for f, d in by_frame.items() if f not in groups[i]})
-                break
-        else:
-            seats[len(groups)] = seat
-            groups.append(by_frame)
-    return [np.array([group[f] for f in sorted(group)]) for group in groups]
 
 
 def _track_labels(detections: Detections, groups: list[_Index]) -> list[list[str]]:

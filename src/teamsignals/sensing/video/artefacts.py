@@ -1,9 +1,10 @@
 """Motion energy from frame differences, with the artefacts of camera and codec left out.
 
-Repeated frames, keyframes, flashes, cuts and camera shake strike every seat at once, so any that
-stayed in would pass for synchrony.
+Repeated frames, keyframes, flashes, cuts and camera motion that could not be taken out strike every
+seat at once, so any that stayed in would pass for synchrony.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from teamsignals.core.signal import VIDEO_RATE, BoolArray, FloatArray, runs
+from teamsignals.sensing.video.background import without_shared
 from teamsignals.sensing.video.motion import LEVELS, FrameDifferences
 
 # All values are heuristic, except where a format gives them.
@@ -63,6 +65,8 @@ class Motion(NamedTuple):
     faults: dict[str, BoolArray]  # by cause, in words
     threshold: float  # grey levels
     frozen: BoolArray  # (tick, seat): a call's tile shows an old picture, so its energy is NaN
+    shared: Sequence[int] = ()  # the seats from which movement of the background was subtracted
+    moving: BoolArray | bool = False  # (tick,): the camera moves
 
 
 def find_repeat_faults(
@@ -154,7 +158,9 @@ def motion_energy(
         # Beside one tile's leaps, the frames in which only the others move would pass for repeats.
         leaps = frozen & (energy > _MIN_CUT_ENERGY)
         repeated &= ~scipy.ndimage.maximum_filter1d(leaps.sum(axis=1) == 1, _LEAP_TICKS)
-    shaken = False if tiles else _camera_shake(changes, seated, threshold)
+    shaken = np.isnan(changes.camera[:, 0]) & compared
+    if not tiles:
+        shaken |= _camera_shake(changes, seated, threshold)
     faults = {
         "unevenly timed frames": np.abs(gap / np.median(np.diff(time[compared])) - 1)
         > _MAX_TIMING_ERROR,
@@ -171,7 +177,8 @@ def motion_energy(
         threshold = _noise_threshold(still, compared & ~key & ~left_out, key & ~left_out)
         energy = _changed_share(changes, threshold)
     energy[left_out[:, None] | frozen] = np.nan
-    return Motion(energy, first_shown, faults, threshold, frozen)
+    energy, shared = without_shared(energy, (changes.background / np.float32(255)) ** 2)
+    return Motion(energy, first_shown, faults, threshold, frozen, np.flatnonzero(shared).tolist())
 
 
 def _repeated_frames(step: FloatArray) -> BoolArray:

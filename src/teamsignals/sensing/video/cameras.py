@@ -1,4 +1,4 @@
-"""Run the pass over one video, and turn its raw records into a `Body` for each row.
+"""Run the pass over one video, and turn its raw records into a `Body` for each track.
 
 This is where artefacts, empty seats and time that is left out become NaN, with notes that say so.
 `views` picks the frames that show who is where.
@@ -23,13 +23,25 @@ from teamsignals.core.study import Box, Source
 from teamsignals.core.text import clock_time
 from teamsignals.formats.media.container import damage_notes, unreadable_error
 from teamsignals.formats.media.video import Pixels, Video, read_frames
+from teamsignals.measure.moments import median
 from teamsignals.models import blazepose
 from teamsignals.sensing.job import Job, KeptTime, return_freed_memory
 from teamsignals.sensing.placing import row_spans
 from teamsignals.sensing.video.artefacts import Motion, motion_energy
+from teamsignals.sensing.video.background import follows_camera
 from teamsignals.sensing.video.bodies import Body, PixelSignal, SeatRecords
 from teamsignals.sensing.video.body_signals import filter_skeletons
-from teamsignals.sensing.video.boxes import KeptVideo, SeatedVideo, TrackSegment, neighbour_boxes
+from teamsignals.sensing.video.boxes import (
+    KeptVideo,
+    Route,
+    Seat,
+    SeatedVideo,
+    area,
+    boxes_at,
+    boxes_outside,
+    main_box,
+)
+from teamsignals.sensing.video.camera_motion import STILL, Similarity, accumulated, stabilised
 from teamsignals.sensing.video.crops import crop_step
 from teamsignals.sensing.video.decode import (
     STRETCH,
@@ -41,7 +53,7 @@ from teamsignals.sensing.video.decode import (
     nan_stretch,
     plan,
 )
-from teamsignals.sensing.video.landmarks import VISIBILITY, body_size, find_occupant
+from teamsignals.sensing.video.landmarks import NOSE, VISIBILITY, XY, body_size, find_occupant
 from teamsignals.sensing.video.motion import MotionExtractor, seated_cells
 from teamsignals.sensing.video.pose import PoseExtractor, PoseRecord
 from teamsignals.sensing.video.signals import VIDEO_SIGNALS
@@ -102,17 +114,20 @@ class _PixelExtractor:
         self._record = PixelValues(nan_stretch(len(seats), len(names)))
 
     def feed(self, tick: Tick) -> None:
-        for row, seat in zip(self._record.values[tick.number % STRETCH], self._seats, strict=True):
-            row[:] = [measure(tick.frames[-1], seat) for measure in self._measures]
+        rows = self._record.values[tick.number % STRETCH]
+        for row, box in zip(rows, tick.boxes or self._seats, strict=True):
+            if area(box):
+                row[:] = [measure(tick.frames[-1], box) for measure in self._measures]
 
     def finish(self) -> PixelValues:
         return self._record
 
 
-def camera_steps(chosen: settings.Settings) -> list[Step]:
-    """List what the pass extracts under these settings."""
-    pose = Step(PoseExtractor, {"every_frame": chosen.video.every_frame}, deferred=True)
-    steps = [Step(MotionExtractor), Step(BlobExtractor), pose]
+def camera_steps(chosen: settings.Settings, *, tiles: bool = False) -> list[Step]:
+    """List what the pass extracts under these settings, from a room or from a call's `tiles`."""
+    options = {"every_frame": chosen.video.every_frame, "tiles": tiles}
+    pose = Step(PoseExtractor, options, deferred=True)
+    steps = [Step(MotionExtractor, {"tiles": tiles}), Step(BlobExtractor), pose]
     if names := [signal.type.name for signal in _pixel_signals()]:
         steps.append(Step(_PixelExtractor, {"names": names}))
     steps += filter(None, (signal.step(chosen) for signal in VIDEO_SIGNALS))
@@ -122,14 +137,14 @@ def camera_steps(chosen: settings.Settings) -> list[Step]:
 
 
 def filmed_bodies(shot: SeatedVideo, job: Job) -> tuple[list[Body], list[Note]]:
-    """Run the pass, and return a body for each of the shot's rows, with notes on lost time."""
+    """Run the pass, and return a body for each of the shot's tracks, with notes on lost time."""
     # A call's tiles may have been laid out otherwise in time that is left out, and a tracker that
     # began there would follow whatever lay in its box.
     resumes = (
         KeptVideo.of(shot.video, shot.rows, job.kept).spans[:, 0].tolist() if shot.call else []
     )
-    pieces = plan(shot.video, shot.segments, resumes)
-    steps = camera_steps(job.settings)
+    pieces = plan(shot.video, shot.seats, resumes)
+    steps = camera_steps(job.settings, tiles=shot.call)
     extractors = (step.extractor for step in steps)
     records = dict(zip(extractors, extract(shot.video, pieces, steps, job), strict=True))
     if shot.video.duration > _UNLOAD_AFTER:
@@ -160,7 +175,8 @@ def bodies_of(
         Thresholds and typical sizes come from this time alone. A row with none gives no body.
     """
     kept = kept or KeptTime()
-    video, seats, places = shot.video, shot.seats, shot.segments
+    video, seats, tracks = shot.video, shot.seats, shot.tracks()
+    rows, places = [row for row, _ in tracks], [seat for _, seat in tracks]
     changes = by_tick(pieces, records[MotionExtractor], seats)
     pictured = np.isfinite(changes.time[:, 1])
     if not pictured.any():
@@ -173,11 +189,11 @@ def bodies_of(
         near = (at > row.start - 1 / VIDEO_RATE) & (at < row.end + 1 / VIDEO_RATE)
         return near & contains(spans, at + _ROUNDING)
 
-    changes.erase(~np.any([kept_ticks(row) for row in shot.rows], axis=0))
-    motion = motion_energy(
-        changes, seated_cells(video, seats), options.motion_threshold, tiles=shot.call
-    )
-    middle = changes.middle
+    changes.erase(~np.any([kept_ticks(row) for row in rows], axis=0))
+    seated = seated_cells(video, list(map(main_box, seats)))
+    motion = motion_energy(changes, seated, options.motion_threshold, tiles=shot.call)
+    middle, moving = changes.middle, (changes.camera != STILL).any(axis=1)
+    motion, camera = motion._replace(moving=moving), accumulated(changes.camera)
     del changes
     walked = seat_crossings(by_tick(pieces, records[BlobExtractor], seats), seats, video)
     walked &= not shot.call  # there, what sweeps through a box is a change of tiles
@@ -185,28 +201,31 @@ def bodies_of(
     first, last = np.flatnonzero(pictured)[[0, -1]].tolist()
     notes = list(_picture_notes(video, motion, pictured[: last + 1]))
     motion.energy[walked] = np.nan
-    spans = [_ticks_of(place, first, last) for place in places]
-    columns = [seats.index(place.box) for place in places]
-    skeletons = _skeletons(pieces, records[PoseExtractor], [p.box for p in places], spans)
-    for row, joints, span in zip(shot.rows, skeletons, spans, strict=True):
+    spans = [_ticks_of(row, first, last) for row in rows]
+    columns = list(map(seats.index, places))
+    skeletons = _skeletons(pieces, records[PoseExtractor], places, spans)
+    for row, joints, span in zip(rows, skeletons, spans, strict=True):
         joints[~kept_ticks(row)[span]] = np.nan
     segments = [
-        (body_size(joints), motion.energy[span, seat], middle[span, seat])
+        (
+            body_size(joints) / _box_side(seats[seat], file_time[span]),
+            motion.energy[span, seat],
+            middle[span, seat],
+        )
         for joints, span, seat in zip(skeletons, spans, columns, strict=True)
     ]
     restarts = np.arange(len(shown)) % STRETCH == 0  # where every tracker starts anew
     restarts[[piece.first for piece in pieces if piece.first < len(restarts)]] = True
+    restarts = np.convolve(restarts, np.ones(3), "same")[: len(shown)] > 0  # by interpolation
 
     pixel_values = {}
     if pixels := records.get(_PixelExtractor):
         values = by_tick(pieces, pixels, seats).values
         pixel_values = {s.type.name: values[..., i] for i, s in enumerate(_pixel_signals())}
 
-    bodies = []
+    bodies, carried = [], set()
     tallies: dict[str, _TickCounts] = defaultdict(_TickCounts)
-    for row, span, seat, present in zip(
-        shot.rows, spans, columns, occupancy(segments), strict=True
-    ):
+    for row, span, seat, present in zip(rows, spans, columns, occupancy(segments), strict=True):
         ticks, joints = np.arange(span.start, span.stop) / VIDEO_RATE, skeletons.pop(0)
         filmed = row_spans(row, ticks[0], ticks[-1])
         if len(filmed) and not len(intersect(filmed, kept.spans("video"))):
@@ -215,20 +234,27 @@ def bodies_of(
         clear = ~walked[span, seat]
         usable = clear & ~motion.frozen[span, seat]
         joints[~(present.tracked & usable)] = np.nan
-        skeleton = filter_skeletons(motion.time[span], joints, ticks, video.rate, options)
-        skeleton[~kept_ticks(row, "pose", person=row.person)[span]] = np.nan
         trusted = np.isfinite(motion.energy[span, seat]) & ~restarts[span]
+        if moving[span].any() and not _take_out_camera(joints, camera[span]):
+            trusted &= ~moving[span]
+            carried.add(row.person)
+        skeleton = filter_skeletons(
+            motion.time[span], joints, ticks, video.rate, options, steady=True
+        )
+        skeleton[~kept_ticks(row, "pose", person=row.person)[span]] = np.nan
         energy = np.where(present.taken, motion.energy[span, seat], np.nan)
 
         observed = np.zeros(len(shown), bool)
         observed[span] = present.taken & usable & counted
-        in_piece = [p.seats.index(row.box) if row.box in p.seats else -1 for p in pieces]
+        in_piece = [p.seats.index(seats[seat]) if seats[seat] in p.seats else -1 for p in pieces]
         extracted = _extract_signals(SeatRecords(records, in_piece, motion, observed))
         for name, values in pixel_values.items():
             extracted[name] = np.where(observed[span], values[span, seat], np.nan)
         bodies.append(Body(row, row.person, ticks, skeleton, trusted, energy, shot.call, extracted))
         masks = ~clear, clear & ~usable, usable, usable & present.taken, usable & present.tracked
         tallies[row.person] = tallies[row.person].plus(*(counted & mask for mask in masks))
+    shared = {row.person for row, seat in zip(rows, columns, strict=True) if seat in motion.shared}
+    notes += _background_notes(video, moving[shown], carried, shared)
     return bodies, [*notes, *_people_notes(video, tallies)]
 
 
@@ -242,7 +268,7 @@ def views(shot: SeatedVideo, job: Job) -> Iterator[View]:
 
     def still_in(seats: list[Box], span: tuple[float, float]) -> Still:
         return job.cache.step(
-            Still, video.path, (seats, span), partial(_best_still, video, seats, span)
+            Still, video.path, (seats, span), partial(_best_still, shot, seats, span)
         )
 
     for span, boxes in _view_spans(shot, kept):
@@ -264,16 +290,30 @@ def _pixel_signals() -> list[PixelSignal]:
     return [signal for signal in VIDEO_SIGNALS if isinstance(signal, PixelSignal)]
 
 
-def _ticks_of(place: TrackSegment, first: int, last: int) -> slice:
-    """Return the ticks around a track segment, within `first` to `last`: one at least."""
-    start, end = np.clip(np.multiply(place[1:], VIDEO_RATE), first, last)
+def _ticks_of(row: Source, first: int, last: int) -> slice:
+    """Return the file's ticks around a row's time, within `first` to `last`: one at least."""
+    times = row.clock.to_source(np.array([row.start, row.end]))
+    start, end = np.clip(times * VIDEO_RATE, first, last)
     return slice(int(start), int(np.ceil(end)) + 1)
+
+
+def _box_side(seat: Seat, times: FloatArray) -> FloatArray | float:
+    """Measure a route's box at `times`, as it grows and shrinks with whoever walks in it."""
+    return boxes_at(seat, times)[:, 2:].max(axis=1).clip(1) if isinstance(seat, Route) else 1.0
+
+
+def _take_out_camera(joints: FloatArray, camera: Similarity) -> bool:
+    """Move `joints` to where a still camera would see them, and tell whether that succeeded."""
+    joints[..., XY] = stabilised(joints[..., XY], camera)
+    nose = joints[:, NOSE, XY]
+    behind = camera[:, 0] * (median(nose[:, 0]) + 1j * median(nose[:, 1])) + camera[:, 1]
+    return not follows_camera(nose, np.column_stack([behind.real, behind.imag]))
 
 
 def _skeletons(
     pieces: Sequence[Piece],
     tracks: list[Callable[[], PoseRecord]],
-    boxes: list[Box],
+    boxes: list[Seat],
     spans: list[slice],
 ) -> list[FloatArray]:
     """Collect the raw skeleton in each box for its span. Pieces are large, so loaded one by one."""
@@ -307,14 +347,39 @@ def _picture_notes(video: Video, motion: Motion, shown: BoolArray) -> Iterator[N
     if not (kept := np.isfinite(motion.time).sum()):
         return
     counts = {cause: int(fault.sum()) for cause, fault in motion.faults.items() if fault.any()}
-    text = f"Movement is a change of over {motion.threshold:.0f} grey levels."
+    mostly_lost = bool(np.isfinite(motion.energy).any(axis=1).sum() < kept / 2)
+    text = "Movement could not be measured for most of the time. " * mostly_lost
     if counts:
-        causes = listing(f"{count} for {cause}" for cause, count in counts.items())
-        text += (
-            f" Of {kept} moments (15 a second), those that would look like everyone moving "
-            f"at once were left out: {causes}."
+        causes = listing(
+            f"{count / VIDEO_RATE:.1f} s for {cause}" for cause, count in counts.items()
         )
-    yield Note(name, text, urgent=bool(np.isfinite(motion.energy).any(axis=1).sum() < kept / 2))
+        text += f"Moments that would look like everyone moving at once were left out: {causes}. "
+    if mostly_lost:
+        text += "Use a fixed camera, steady light and the original file."
+    if text:
+        yield Note(name, text.strip(), urgent=mostly_lost)
+
+
+def _background_notes(
+    video: Video, moving: BoolArray, carried: set[str], shared: set[str]
+) -> Iterator[Note]:
+    """Tell of a camera that moves, and of whose movement went with it or with the background."""
+    name = video.path.name
+    if moving.mean() > _NOTED_SHARE:
+        text = f"The camera moves {moving.mean():.0%} of the time. Its motion was taken out."
+        yield Note(name, text)
+    if carried:
+        text = (
+            f"Head and hand movement of {listing(sorted(carried))} are left out while the camera "
+            "moves, because the background does not show how that moved them. Use a tripod."
+        )
+        yield Note(name, text, urgent=True)
+    if shared:
+        text = (
+            f"The boxes of {listing(sorted(shared))} change together with the background, as a "
+            "screen or an unsteady picture makes them. That part of their movement was subtracted."
+        )
+        yield Note(name, text)
 
 
 def _people_notes(video: Video, people: Mapping[str, _TickCounts]) -> Iterator[Note]:
@@ -366,9 +431,9 @@ def _view_spans(
             return
 
 
-def _best_still(video: Video, seats: list[Box], span: tuple[float, float]) -> Still:
+def _best_still(shot: SeatedVideo, seats: list[Box], span: tuple[float, float]) -> Still:
     """Try a few frames of `span`, and keep the one with a skeleton in the most seats."""
-    best = None
+    video, best = shot.video, None
     for time in (span[0] + _VIEW_POSITIONS * (span[1] - span[0])).tolist():
         frame = None
         for frame in read_frames(video, time):
@@ -376,7 +441,9 @@ def _best_still(video: Video, seats: list[Box], span: tuple[float, float]) -> St
                 break
         if frame is None:
             continue
-        people = [find_occupant(frame, box, neighbour_boxes(box, seats)) for box in seats]
+        people = [
+            find_occupant(frame, box, boxes_outside(box) if shot.call else []) for box in seats
+        ]
         if best is None or sum(map(bool, people)) > sum(map(bool, best[1])):
             best = frame, people
         if all(people):

@@ -17,7 +17,7 @@ from teamsignals.core.study import Box, Source
 from teamsignals.formats.media.video import Frame, Pixels, Video, open_video, shrink
 from teamsignals.models import blazepose
 from teamsignals.sensing.job import Job
-from teamsignals.sensing.video.boxes import SeatedVideo, neighbour_boxes
+from teamsignals.sensing.video.boxes import SeatedVideo, area, neighbour_boxes
 from teamsignals.sensing.video.decode import Piece, Step, Tick, extract, plan
 from teamsignals.sensing.video.landmarks import MESH_EYE_CORNERS, Head, find_seated_face
 
@@ -54,7 +54,7 @@ class Crops:
 class CropExtractor:
     """Crop each seat's body and face at `every` so many ticks, or `only` at some of those.
 
-    The body's crop is fixed, so that movement shows in it.
+    The body's crop is the box, so that movement shows in it.
     """
 
     RECORD: ClassVar[type] = Crops
@@ -77,10 +77,11 @@ class CropExtractor:
     def feed(self, tick: Tick) -> None:
         if tick.number % self._every or (self._only is not None and tick.number not in self._only):
             return
-        frame, seats = tick.frames[-1], self._seats
+        frame, seats = tick.frames[-1], tick.boxes or self._seats
         if not self._ticks or tick.number // _DETECT_EVERY > self._ticks[-1] // _DETECT_EVERY:
             self._heads = [
-                find_seated_face(frame, seat, neighbour_boxes(seat, seats)) for seat in seats
+                find_seated_face(frame, seat, neighbour_boxes(seat, seats)) if area(seat) else None
+                for seat in seats
             ]
         self._ticks.append(tick.number)
         for seat, head in zip(seats, self._heads, strict=True):
@@ -89,7 +90,7 @@ class CropExtractor:
             if head and side >= _MIN_FACE_CROP:
                 face = _encode_crop(frame, (*(head.at - side / 2), side, side), _FACE_PIXELS)
             self._sides.append(side)
-            self._jpegs += [_encode_crop(frame, seat, BODY_PIXELS), face]
+            self._jpegs += [_encode_crop(frame, seat, BODY_PIXELS) if area(seat) else b"", face]
 
     def finish(self) -> Crops:
         shape = len(self._ticks), len(self._seats)
@@ -163,7 +164,7 @@ def crops_at(
         if not seated:
             continue
         seated_video = SeatedVideo(open_video(path), seated)
-        pieces = plan(seated_video.video, seated_video.segments)
+        pieces = plan(seated_video.video, seated_video.seats)
         if _TICKS_PER_CROP.get(job.settings.video.crops) == every:
             step = crop_step(job.settings.video)
         else:
@@ -177,16 +178,18 @@ def crops_at(
         if not pieces:
             continue
         (records,) = extract(seated_video.video, pieces, [step], job)
+        tracks = seated_video.tracks()
         for (seats, _, _), load in zip(pieces, records, strict=True):
             piece = load()
             ends = np.cumsum(piece.lengths).reshape(piece.lengths.shape)
-            for row in seated:
-                if row.person not in people or row.box not in seats or not len(piece.ticks):
+            for row, place in tracks:
+                if row.person not in people or not len(piece.ticks):
                     continue
-                member, seat = people.index(row.person), seats.index(row.box)
+                member, seat = people.index(row.person), seats.index(place)
                 tick = row.clock.to_source(times.astype(np.float64)) * VIDEO_RATE
                 nearest = np.searchsorted((piece.ticks[:-1] + piece.ticks[1:]) / 2, tick)
                 near = np.abs(piece.ticks[nearest] - tick) <= reach
+                near &= piece.lengths[nearest, seat, 0] > 0
                 covered = wanted[:, member] & near & (times >= row.start) & (times < row.end)
                 wanted[covered, member] = False
                 for instant in np.flatnonzero(covered).tolist():

@@ -26,7 +26,7 @@ from teamsignals.core.signal import VIDEO_RATE, ticks
 from teamsignals.core.study import Box
 from teamsignals.formats.media.video import Frame, Video, read_frames
 from teamsignals.sensing.job import Job
-from teamsignals.sensing.video.boxes import TrackSegment, area, overlap
+from teamsignals.sensing.video.boxes import Route, Seat, boxes_at, main_box
 
 STRETCH = 225  # ticks (15 s): every extractor starts afresh on this grid of source time
 
@@ -47,12 +47,13 @@ class Tick(NamedTuple):
     A tick with no frame near it is not fed.
 
     `boxes` are where the extractor's seats are now, if any of them follows a person who moves. One
-    with no area is out of view.
+    with no area is out of view. `walking` marks the seats whose box is on the move.
     """
 
     number: int
     frames: Sequence[Frame]
     boxes: Sequence[Box] = ()
+    walking: Sequence[bool] = ()
 
     @property
     def time(self) -> float:
@@ -87,12 +88,12 @@ class Step(NamedTuple):
 
 
 class Piece(NamedTuple):
-    """The ticks from `first` up to `last`, or to the picture's end, and the boxes measured in them.
+    """The ticks from `first` up to `last`, or to the picture's end, and the seats measured in them.
 
     A record with a row for each tick covers whole stretches, of which `rows` are this piece's.
     """
 
-    seats: tuple[Box, ...]
+    seats: tuple[Seat, ...]
     first: int
     last: int | None
 
@@ -102,29 +103,13 @@ class Piece(NamedTuple):
         return slice(lead, self.last and lead + self.last - self.first)
 
 
-def plan(
-    video: Video, places: Sequence[TrackSegment], restarts: Sequence[float] = ()
-) -> list[Piece]:
-    """Cut a video into pieces: also wherever the boxes to measure change, and at `restarts` (s).
-
-    A box that overlaps no other is measured throughout, so that a correction of who sat there when
-    costs no decoding.
-    """
-    boxes = {place.box for place in places}
-    isolated = {box for box in boxes if not any(area(overlap(box, b)) for b in boxes - {box})}
+def plan(video: Video, seats: Sequence[Seat], restarts: Sequence[float] = ()) -> list[Piece]:
+    """Cut a video into pieces in which to measure `seats`, also at `restarts` (s)."""
     end = int(ticks(video.duration, VIDEO_RATE))
-    spans = ticks(np.clip([place[1:] for place in places], 0, video.duration), VIDEO_RATE).tolist()
-    starts, pieces = _starts(video), list[Piece]()
-    starts += [tick for tick in ticks(np.array(restarts), VIDEO_RATE).tolist() if tick < end]
-    for first in sorted({*starts, *(tick for span in spans for tick in span if tick < end)}):
-        occupied = {
-            place.box for place, (a, b) in zip(places, spans, strict=True) if a <= first < b
-        }
-        seats = tuple(sorted(isolated | occupied))
-        if first in starts or seats != pieces[-1].seats:
-            pieces.append(Piece(seats, first, None))
+    cuts = (tick for tick in ticks(np.array(restarts), VIDEO_RATE).tolist() if tick < end)
     # The last runs to the end of the picture, which a header may put too early.
-    return [*(piece._replace(last=then.first) for piece, then in pairwise(pieces)), pieces[-1]]
+    edges = [*sorted({*_starts(video), *cuts}), None]
+    return [Piece(tuple(seats), first or 0, last) for first, last in pairwise(edges)]
 
 
 def extract(
@@ -246,7 +231,7 @@ def concatenate_records(records: Sequence[Any]) -> Any:
     return type(records[0])(*(np.concatenate([getattr(r, n) for r in records]) for n in names))
 
 
-def by_tick(pieces: Sequence[Piece], records: Sequence[Any], seats: Sequence[Box]) -> Any:
+def by_tick(pieces: Sequence[Piece], records: Sequence[Any], seats: Sequence[Seat]) -> Any:
     """Concatenate records that have a row for each tick, from the first piece's first tick.
 
     The fields that the record lists in `BY_SEAT` get a column for each of `seats`, NaN while it
@@ -277,21 +262,37 @@ def _stretches(
 ) -> Iterator[list[Any]]:
     """Yield every step's record for each stretch that the piece has a part of."""
     seats, first, last = piece
-    start = first / VIDEO_RATE - _lead_in(video)
+    start, boxes = first / VIDEO_RATE - _lead_in(video), tuple(map(main_box, seats))
     with ExitStack() as running:
         frames = running.enter_context(closing(read_frames(video, start, due=lambda: start)))
         feed = ticks_of(decoded_ahead(frames, running) if spare_core else frames, video, first)
         tick = next(feed, None)
         for end in count((first // STRETCH + 1) * STRETCH, STRETCH):
-            extractors = [step.extractor(video, seats, **step.options) for step in steps]
+            extractors = [step.extractor(video, boxes, **step.options) for step in steps]
+            place = _placer(seats, end - STRETCH)
             while tick and tick.number < min(end, last or end):
+                placed = place(tick)
                 for extractor in extractors:
-                    extractor.feed(tick)
+                    extractor.feed(placed)
                 tick = next(feed, None)
             yield [extractor.finish() for extractor in extractors]
             finished = end >= last if last else not tick
             if finished or end > MAX_SECONDS * VIDEO_RATE:
                 return
+
+
+def _placer(seats: Sequence[Seat], first: int) -> Callable[[Tick], Tick]:
+    """Make a function that adds to each tick of the stretch from `first` where the seats are."""
+    if not any(isinstance(seat, Route) for seat in seats):
+        return lambda tick: tick
+    times = (first + np.arange(STRETCH)) / VIDEO_RATE
+    boxes = np.stack([boxes_at(seat, times) for seat in seats], axis=1).tolist()
+    still = np.zeros(STRETCH, bool)
+    walking = np.transpose([s.walking(times) if isinstance(s, Route) else still for s in seats])
+    return lambda tick: tick._replace(
+        boxes=tuple(Box(*box) for box in boxes[tick.number - first]),
+        walking=walking[tick.number - first].tolist(),
+    )
 
 
 def _frame_gap(video: Video) -> float:

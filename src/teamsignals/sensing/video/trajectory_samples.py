@@ -95,7 +95,7 @@ def seat_trajectories(
     masks = [r.seat.astype(int) == column for r, column in zip(records, columns, strict=True)]
     last = np.concatenate([r.last[mask] for r, mask in zip(records, masks, strict=True)])
     hog = np.concatenate([r.hog[mask] for r, mask in zip(records, masks, strict=True)])
-    trackable = np.isfinite(motion.time) & taken
+    trackable = np.isfinite(motion.time) & taken & np.logical_not(motion.moving)
     if motion.faults:
         trackable &= ~motion.faults["cuts or a moving camera"]
         for start, end in runs(motion.faults["repeated or frozen pictures"]):

@@ -16,7 +16,7 @@ from teamsignals.core.signal import VIDEO_RATE, BoolArray, FloatArray, runs
 from teamsignals.core.study import Box
 from teamsignals.formats.media.video import Pixels, Video, shrink
 from teamsignals.measure.moments import median
-from teamsignals.sensing.video.boxes import area
+from teamsignals.sensing.video.boxes import Route, Seat, area, boxes_at, main_box
 from teamsignals.sensing.video.decode import STRETCH, Tick, nan_stretch
 from teamsignals.sensing.video.motion import frame_difference
 
@@ -40,6 +40,7 @@ _MIN_WALK = 1.5  # shoulder widths travelled; further than anyone leans
 _WALKER_MARGIN = 0.25  # shoulder widths around a blob
 _MAX_TRACK_GAP = 8  # ticks for which a blob may vanish
 _PADDING_TICKS = 5  # added on both sides of a crossing
+_MAX_COVERED = (0.1, 0.5)  # share of a box that a member's blob may cover: at rest, and walking too
 _MAX_PAUSE = 2 * VIDEO_RATE  # ticks between two crossings, in which the walker only stopped
 
 # Occupancy.
@@ -127,17 +128,32 @@ class Occupancy(NamedTuple):
     tracked: BoolArray
 
 
-def seat_crossings(blobs: Blobs, seats: Sequence[Box], video: Video) -> BoolArray:
-    """Mark the ticks in which a passer-by is in each seat: shape (tick, seat)."""
-    width, hit = _shoulder_width(seats, video), np.zeros((len(blobs.values), len(seats)), bool)
-    corners = np.array([(x, y, x + across, y + down) for x, y, across, down in seats])
+def seat_crossings(blobs: Blobs, seats: Sequence[Seat], video: Video) -> BoolArray:
+    """Mark the ticks in which someone else walks through each seat: (tick, seat)."""
+    width = _shoulder_width(list(map(main_box, seats)), video)
+    times = np.arange(len(blobs.values)) / VIDEO_RATE
+    corners = np.stack([boxes_at(seat, times) for seat in seats], axis=1, dtype=np.float32)
+    corners[..., 2:] += corners[..., :2]
+    corners[corners[..., 2] == 0] = np.nan
+    hit, walking = np.zeros((2, len(times), len(seats)), bool)
+    for index, seat in enumerate(seats):
+        if isinstance(seat, Route):
+            walking[:, index] = seat.walking(times)
     for track in _link_blobs(blobs.values):
         tall = (blob for blob in track.values() if blob[3] - blob[1] >= _MIN_WALKER_HEIGHT * width)
         if abs(sum(blob[4] for blob in tall)) >= _MIN_WALK * width:
             for tick, blob in track.items():
                 reach = blob[:4] + _WALKER_MARGIN * width * np.array([-1, -1, 1, 1])
                 first, last = max(0, tick - _PADDING_TICKS), tick + _PADDING_TICKS
-                hit[first : last + 1] |= _boxes_overlap(reach, corners)
+                reached = _boxes_overlap(reach, corners[tick])
+                # A blob in a walking member's box is that member, unless two walk as one blob.
+                if (theirs := reached & walking[tick]).any():
+                    covered = _covered_share(blob[:4], corners[tick])
+                    merged = theirs & (covered > _MAX_COVERED[1])
+                    reached = (~theirs & (covered > _MAX_COVERED[0])) | (
+                        merged & (merged.sum() > 1)
+                    )
+                hit[first : last + 1] |= reached
     for seat in hit.T:
         for start, end in runs(seat).ravel()[1:-1].reshape(-1, 2):
             seat[start:end] = end - start <= _MAX_PAUSE
@@ -195,6 +211,12 @@ def _link_blobs(values: FloatArray) -> list[dict[int, FloatArray]]:
 
 def _boxes_overlap(a: FloatArray, b: FloatArray) -> BoolArray:
     return np.asarray(((a[:2] < b[..., 2:]) & (b[..., :2] < a[2:])).all(axis=-1))
+
+
+def _covered_share(blob: FloatArray, boxes: FloatArray) -> FloatArray:
+    """Measure the share of each of `boxes` (left, top, right, bottom) that a blob covers."""
+    both = np.minimum(blob[2:], boxes[:, 2:]) - np.maximum(blob[:2], boxes[:, :2])
+    return np.asarray(both.clip(0).prod(axis=1) / (boxes[:, 2:] - boxes[:, :2]).prod(axis=1))
 
 
 def _tracked_ticks(size: FloatArray, moving: BoolArray) -> BoolArray:

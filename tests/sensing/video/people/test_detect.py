@@ -10,7 +10,8 @@ from video_files import noisy, read_pictures, repeat_video, write_video
 from teamsignals.core.study import Box
 from teamsignals.formats.media.video import open_video, sparse_frames
 from teamsignals.sensing.video.boxes import area, inside, overlap
-from teamsignals.sensing.video.people.detect import reading_order, regular_heads, seat_boxes
+from teamsignals.sensing.video.people.detect import survey
+from teamsignals.sensing.video.people.segments import reading_order, seat_boxes
 
 # Heads in the first frame, as shares of the picture (model-labelled).
 HEADS = {
@@ -26,7 +27,7 @@ def clips(data):
 
 
 def seats_in(video):
-    heads = regular_heads(sparse_frames(video, 6), video)
+    heads = survey(sparse_frames(video, 6)).regulars
     return reading_order(seat_boxes(heads, Box(0, 0, video.width, video.height)))
 
 
@@ -68,6 +69,8 @@ def test_someone_whose_face_is_hidden_is_found(tmp_path, data):
         cv2.ellipse(picture, (218, 135), (56, 78), 0, 0, 360, (50, 35, 25), -1)
     swaying = [np.roll(picture, 4 * (-1) ** i, axis=1) for i, picture in enumerate(pictures)]
     room = [np.pad(picture, [(100, 0), (300, 100), (0, 0)], "edge") for picture in swaying]
+    for picture in room:  # shelves, which show that it is not the camera that sways
+        picture[::30, :250] = picture[:, :250:30] = 0
     check(tmp_path, room, [(0.59, 0.51)])
 
 

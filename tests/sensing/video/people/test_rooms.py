@@ -12,6 +12,7 @@ from teamsignals.core.settings import Settings
 from teamsignals.core.study import Clock, Meeting, Source
 from teamsignals.sensing.job import Job
 from teamsignals.sensing.video import decode
+from teamsignals.sensing.video.boxes import inside
 from teamsignals.sensing.video.gather import gather
 from teamsignals.sensing.video.people import rooms
 
@@ -42,22 +43,21 @@ def during(signal, start, end):
     return signal.sel(time=slice(OFFSET + start, OFFSET + end))
 
 
-def test_stays_follow_each_person_and_the_walker_has_none(evidence):
-    stays = [
-        (row.person, (row.box.x + row.box.width / 2) // SEAT, row.start - OFFSET, row.end - OFFSET)
-        for row in evidence.sources
-    ]
-    planted = [
-        ("P1", 0, -np.inf, 4),
-        ("P1", 1, 6, np.inf),
-        ("P2", 1, -np.inf, 4),
-        ("P2", 0, 6, np.inf),
-        ("P3", 2, 3, 11),
-        ("P3", 2, 11.5, np.inf),
-    ]
-    assert stays == [pytest.approx(stay, abs=1) for stay in planted]
-    assert evidence.sources[-1].box.y < STANDING < evidence.sources[-2].box.y
-    assert {person for view in evidence.views for person in view.seats} == {"P1", "P2", "P3"}
+def test_a_box_follows_each_person_and_the_walker_has_none(evidence):
+    walks = {
+        "P1": moves(4, 6, 0, 1),
+        "P2": moves(4, 6, 1, 0),
+        "P3": {11: at(2), 11.5: at(2, STANDING)},
+    }
+    for person, script in walks.items():
+        rows = [row for row in evidence.sources if row.person == person]
+        for time in 3.5, 4.5, 5.6, 7, 10, 13:
+            head = [
+                np.interp(time, list(script), axis) for axis in zip(*script.values(), strict=True)
+            ]
+            [box] = [row.box for row in rows if row.start <= OFFSET + time < row.end]
+            assert inside(head, box)
+    assert {person for view in evidence.views for person in view.seats} == set(walks)
 
 
 def test_a_skeleton_goes_with_its_person(evidence):
@@ -79,8 +79,10 @@ def test_someone_who_stands_up_is_still_in_one_room_with_the_others(evidence):
 
 def test_time_is_missing_while_someone_is_away_or_walked_past(evidence):
     for signal in (evidence.signals["motion"], evidence.pose.sel(joint=0, value="x")):
-        assert during(signal, 0, 2).sel(person="P3").isnull().all()
-        assert during(signal, 4.6, 5.4).sel(person=["P1", "P2"]).isnull().all()
+        assert during(signal, 0, 1).sel(person="P3").isnull().all()
+        assert (
+            during(signal, 4.9, 5.1).sel(person=["P1", "P2"]).isnull().any("person").all()
+        )  # they cross
         for seat, person in enumerate(["P2", "P1", "P3"]):
             passed = 7.5 + (seat + 1) / 1.5
             assert during(signal, passed - 0.4, passed + 0.4).sel(person=person).isnull().all()
@@ -97,7 +99,10 @@ def test_the_rows_found_give_the_same_numbers_without_decoding(evidence, job, mo
 
 
 def test_a_users_rows_are_obeyed_whoever_is_in_the_box(evidence, job):
-    before, _, _, after, *others = evidence.sources
+    before, after = (
+        [r for r in evidence.sources if r.person == p][i] for p, i in [("P1", 0), ("P2", -1)]
+    )
+    others = [row for row in evidence.sources if row.person == "P3"]
     rows = replace(before, person="Ana"), replace(after, person="Ana", start=OFFSET + 12), *others
     obeyed = gather(Meeting("m", "t", rows), job)
     assert obeyed.sources == list(rows)

@@ -9,7 +9,6 @@ import numpy as np
 from teamsignals.core.signal import FloatArray
 from teamsignals.core.study import Box
 from teamsignals.formats.media.video import Frame, Pixels
-from teamsignals.measure.moments import mean
 from teamsignals.sensing.video.landmarks import Head
 
 # The descriptor's geometry is heuristic. Lengths are in shoulder widths from the head's centre.
@@ -25,17 +24,16 @@ _REGIONS = {  # half the width, the top and the bottom
 }
 _FACE_REGION = (0.29, -0.42, 0.33)
 _FACE_CELLS = (7, 9)  # columns and rows of the shading
+_SHADING_WEIGHT = 0.4  # as a turn changes it far more than it does any colour
 _QUANTILES = (0.15, 0.5, 0.85)  # of each region's colours, which a turn or a hand changes little
 _BLACK_OFFSET = 16  # grey levels added before the logarithm, as black is mostly noise
 _TO_OPPONENTS = np.array([[1 / 3, 2, 0], [1 / 3, -2, -2], [1 / 3, 0, 2]])  # RGB to light, red, blue
 _LIGHT_GRID = (32, 18)  # columns and rows at which the room's light is sampled
 
-# Where each part lies in a descriptor.
-CLOTHES = slice(0, 18)
-HEAD = slice(18, 36)
-_SKIN = slice(27, 36)
-SHADING = slice(36, 99)
-_WEIGHTS = np.r_[np.full(36, 1 / 9), np.full(63, 1 / 63)]  # so that every region counts alike
+# A descriptor's parts: clothes, the head's colours, the face's shading, and belly and legs.
+PARTS = (0, 18, 36, 99)  # the value at which each starts
+VALUES = 117
+_STRIPS = {9: 0.2, 99: 0.6, 108: 1.3}  # trunk lengths below the neck: chest, belly and thighs
 
 
 def log_colours(pixels: Pixels) -> FloatArray:
@@ -73,42 +71,40 @@ def appearance_descriptor(
     )
     left, top, width, height = within or Box(0, 0, frame.video.width, frame.video.height)
     shown = ((y >= top) & (y < top + height))[:, None] & (x >= left) & (x < left + width)
-    values = np.full(len(_WEIGHTS), np.nan, np.float32)
-    for quantiles, region in zip(
-        values[: HEAD.stop].reshape(-1, 9), _REGIONS.values(), strict=True
-    ):
+    values = np.full(VALUES, np.nan, np.float32)
+    for quantiles, region in zip(values[: PARTS[2]].reshape(-1, 9), _REGIONS.values(), strict=True):
         part = _region_slices(*region)
         if shown[part].mean() > 0.5:
-            ranked = np.sort(colours[part][shown[part]], axis=0)
-            quantiles[:] = ranked[(np.multiply(_QUANTILES, len(ranked))).astype(int)].ravel()
+            quantiles[:] = _quantiles(colours[part][shown[part]])
     if face:
         cells = cv2.resize(
             colours[_region_slices(*_FACE_REGION)][..., 0],
             _FACE_CELLS,
             interpolation=cv2.INTER_AREA,
         )
-        values[SHADING] = (cells - cells.mean()).ravel()
+        values[PARTS[2] : PARTS[3]] = _SHADING_WEIGHT * (cells - cells.mean()).ravel()
     else:
-        values[_SKIN] = np.nan
+        values[PARTS[2] - 9 : PARTS[2]] = np.nan  # the skin
     return values
 
 
-def appearance_distance(a: FloatArray, b: FloatArray, part: slice = slice(None)) -> FloatArray:
-    """Compute the weighted mean absolute difference of descriptors, of shape (..., value).
+def standing_descriptor(
+    frame: Frame, neck: FloatArray, hips: FloatArray, size: float, light: FloatArray
+) -> FloatArray:
+    """Describe someone who stands by strips down their middle, which look alike from any side."""
+    values = np.full(VALUES, np.nan, np.float32)
+    for start, along in _STRIPS.items():
+        x, y = neck + min(along, 1) * (hips - neck) + [0, max(along - 1, 0) * (hips - neck)[1]]
+        if y + size / 4 < frame.video.height:
+            strip = frame.colour((x - size / 5, y - size / 4, size / 2.5, size / 2), 12, 16)
+            colours = (log_colours(strip) - light) @ _TO_OPPONENTS
+            values[start : start + 9] = _quantiles(colours.reshape(-1, 3))
+    return values
 
-    It is NaN where they have no known value in common. Over some seconds, one person differs from
-    themselves by under 0.1, and from others by more.
-    """
-    difference = np.abs(a - b)[..., part]
-    weight = np.isfinite(difference) @ _WEIGHTS[part]
-    return np.asarray(np.nan_to_num(difference) @ _WEIGHTS[part] / np.where(weight, weight, np.nan))
 
-
-def trimmed_mean(appearances: FloatArray) -> FloatArray:
-    """Average the middle half of `appearances` (sample, value), value by value."""
-    ranked, known = np.sort(appearances, axis=0), np.isfinite(appearances).sum(axis=0)
-    rank = np.arange(len(ranked))[:, None]
-    return mean(np.where((rank >= known // 4) & (rank < known - known // 4), ranked, np.nan), 0)
+def _quantiles(colours: FloatArray) -> FloatArray:
+    ranked = np.sort(colours, axis=0)
+    return ranked[np.multiply(_QUANTILES, len(ranked)).astype(int)].ravel()
 
 
 def _region_slices(sides: float, top: float, bottom: float) -> tuple[slice, slice]:

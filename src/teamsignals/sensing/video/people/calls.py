@@ -17,7 +17,7 @@ from teamsignals.sensing.job import Job
 from teamsignals.sensing.video.boxes import KeptVideo, TrackSegment
 from teamsignals.sensing.video.decode import Step, concatenate_records, extract, plan
 from teamsignals.sensing.video.motion import frame_difference
-from teamsignals.sensing.video.people.detect import sample_kept_frames
+from teamsignals.sensing.video.people.rooms import sample_kept_frames
 from teamsignals.sensing.video.people.tile_tracks import (
     TileExtractor,
     TileSamples,
@@ -160,8 +160,12 @@ def _notes(
             often = 2 * duration(speaker_view) > seconds
             yield Note(name, f"{text}; only sound is measured then.", urgent=often)
     elif len(speaker_view):
-        text = f"This call is in speaker view. {why}, and only sound is measured."
-        yield Note(name, f"{text} To measure movement, record the gallery view.", urgent=True)
+        text = (
+            "The picture cuts from one person to another, as an edited video or a call's speaker "
+            "view does. Nobody's movement can be followed, so only sound is measured. To measure "
+            "movement, use one uncut camera, or record the gallery view."
+        )
+        yield Note(name, text, urgent=True)
     else:
         text = "No tile of this call shows a person live, so only sound is measured."
         yield Note(name, text, urgent=True)

@@ -1,29 +1,33 @@
-"""Head detection in a wide shot, a close-up or a gallery, and the seats around the heads.
+"""Detect the people in a room's frames, by their faces or by their bodies.
 
-The detectors miss heads that are small in their input, so they run on sliding windows. A liveness
-test, of movement beyond the background's, tells people from posters.
+Each person is sought where someone was before, by the cheapest means first. The detectors miss
+whoever is small in their input, so newcomers are sought in sliding windows. A liveness test, of
+movement beyond the background's, tells people from posters.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing
-from functools import partial
-from itertools import chain, combinations, compress, islice, pairwise
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import compress
 from math import ceil
-from typing import Any, TypeAlias
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from teamsignals.core.signal import BoolArray, FloatArray
+from teamsignals.core.signal import FloatArray, IntArray
 from teamsignals.core.study import Box
-from teamsignals.formats.media.video import Frame, Pixels, Video, read_frames
+from teamsignals.formats.media.video import Frame, Pixels, Video
+from teamsignals.measure.moments import median
+from teamsignals.measure.tracking import Detections, appearance_distance, link_tracklets
 from teamsignals.models.yolo import Detector
-from teamsignals.sensing.video.boxes import KeptVideo, area, box_slices, inside, overlap
+from teamsignals.sensing.video.boxes import area, box_slices, inside
+from teamsignals.sensing.video.camera_motion import background_corners, compensated, estimate_motion
 from teamsignals.sensing.video.landmarks import (
     HEAD,
     SHOULDERS,
     SHOULDERS_PER_FACE,
     VISIBILITY,
+    XY,
     Head,
     Pose,
     Square,
@@ -34,213 +38,337 @@ from teamsignals.sensing.video.landmarks import (
     find_occupant,
 )
 from teamsignals.sensing.video.motion import frame_difference
+from teamsignals.sensing.video.people.appearance import (
+    PARTS,
+    VALUES,
+    appearance_descriptor,
+    room_colours,
+    standing_descriptor,
+)
+from teamsignals.sensing.video.people.screens import find_screens
 
-_Mapper: TypeAlias = Callable[[Any, Any], Iterable[Any]]  # `map`, or that of a pool of threads
+_HIPS = [23, 24]  # BlazePose's joints
+_TRUNK_LENGTH = 1.5  # shoulder widths from the neck to the hips
 
-_GOLDEN_RATIO = (5**0.5 - 1) / 2  # spaces frames unevenly, so that a looping clip shows new ones
-
-# All values below are heuristic.
+# All values below are heuristic. Lengths are in shoulder widths.
 
 # Detection.
-_FACE_WINDOWS = (1.0, 0.5)  # sides, as shares of the picture's shorter side
-_BODY_WINDOWS = (1.0, 0.5, 0.25)  # likewise
+_WINDOWS = (1.0, 0.5, 0.25)  # sides, as shares of the picture's shorter side; faces need two
 _WINDOW_STRIDE = 0.75  # of a side, so that a head too small for larger windows is whole in one
 _BODY_SEARCHES = 4  # windows a frame
-_MIN_CHANGED_SHARE = 0.004  # of a window, outside known people, for a body to be sought in it
-_CONFIDENT_FACE = 0.8  # score; a face with less must have a body under it
-SAME_HEAD_DISTANCE = 0.45  # shoulder widths; nearer detections are duplicates
+_SEARCH_EVERY = 16  # sampled frames between searches of the whole picture, if nothing changes
+_FACE_SCORES = (0.65, 0.8)  # needed where someone was, and anywhere else without a body under it
+_APPEARANCE_CHANGES = (0.04, 0.12)  # under which no model is run, and a hidden face is still there
+SAME_HEAD_DISTANCE = 0.45  # nearer detections are duplicates
+_MIN_LEGS = (0.9, 0.2)  # visibility, to stand and to go on so; knees under a table reach 0.85
+_REACH = 1.5  # that a head moves between two sampled frames
+_EXTENT = (1.2, 0.75, 2.0, 2.7)  # of a box from the head: to the sides, above, below, if standing
 
 # Liveness. Shifts are in pixels from one sampled frame to the next.
-CHANGE_THRESHOLD = 14  # grey levels that are more than noise
-_FROZEN_LEVEL = 6  # grey levels that no pixel passes in a frozen picture
-_SURE_LIVENESS = 0.5  # shift beyond the background's, from which a face is alive
-MIN_LIVENESS = 0.04  # the same, under which it is a picture
-_MIN_RELATIVE_SIZE = 0.55  # of the live faces' size, needed by a face between those two
-_CAMERA_SHIFT = 0.1  # shift of the background, from which the camera may have moved
-_CORNERS = 200  # tracked to register two frames
-
-# Seats. Lengths are in shoulder widths from the head.
-MIN_PRESENCE = 0.15  # share of the sampled frames that show someone; fewer make a passer-by
-SAME_SEAT_DISTANCE = 1.1  # how far a head strays while someone keeps their seat
-SEAT_EXTENT = (1.2, 0.75, 2.0)  # to the sides, above and below
-_HAIR_HEIGHT = 0.6
+_CHANGE_THRESHOLD = 14  # grey levels that are more than noise
+_LIVENESS_RANGE = (0.04, 0.5)  # shift beyond the background's: a picture under it, alive above
+_RELATIVE_SIZES = (0.55, 0.2)  # of the live faces' size, needed by a face in that range, and above
 
 
-class HeadDetector:
-    """Detects faces in sliding windows, and bodies with no face where the picture changed."""
+class Detection(NamedTuple):
+    """A person detected in one sampled frame."""
 
-    def __init__(self, video: Video, mapper: _Mapper = map) -> None:
-        self._map = mapper
-        self._picture = Box(0, 0, video.width, video.height)
-        self._scale = video.grey_size[0] / video.width
-        self._face_windows = face_windows(video)
-        self._searches = dict.fromkeys(_sliding_windows(video, _BODY_WINDOWS), 0)
-        self._faceless: list[Square] = []
-
-    def find(self, frame: Frame, changed: Pixels) -> list[Head]:
-        """Detect the heads in `frame`. `changed` masks its grey pixels that have changed."""
-        heads: list[Head] = []
-        tried: list[Head] = []
-        faces = chain(*self._map(partial(detect_faces, frame), self._face_windows))
-        for score, head in sorted(faces, key=lambda face: -face[0]):
-            is_new = all(head.apart(other) > SAME_HEAD_DISTANCE for other in tried)
-            if is_new and inside(head.at, self._picture):
-                tried.append(head)
-                if score >= _CONFIDENT_FACE or _has_body(frame, head):
-                    heads.append(head)
-        self._add_faceless(frame, changed.copy(), heads)
-        return heads
-
-    def _add_faceless(self, frame: Frame, changed: Pixels, heads: list[Head]) -> None:
-        """Add to `heads` the bodies found last time, and those in the most changed windows."""
-
-        def body_boxes(head: Head) -> list[Box]:
-            return [head.box(0.45, 0.6, 0.5), head.box(0.9, -0.4, 1.9)]
-
-        def is_free(point: FloatArray) -> bool:
-            parts = (part for head in heads for part in body_boxes(head))
-            return inside(point, self._picture) and not any(inside(point, part) for part in parts)
-
-        def add(person: Pose | None) -> None:
-            if person and is_upright(person) and is_free(person.head.at):
-                heads.append(person.head)
-                self._faceless.append(person.square)
-
-        def priority(window: Square) -> float:
-            box = Head(np.array(window[:2]), window.side).box(0.5, 0.5, 0.5)
-            share = changed[box_slices(box, self._scale)].mean()
-            if share < _MIN_CHANGED_SHARE:
-                return 0.0
-            return float(share * window.side / (1 + self._searches[window]))
-
-        before, self._faceless = self._faceless, []
-        for square in before:
-            add(estimate_pose(frame, square))
-        remaining = list(self._searches)
-        for _ in range(_BODY_SEARCHES):
-            for part in (part for head in heads for part in body_boxes(head)):
-                changed[box_slices(part, self._scale)] = 0
-            if not priority(window := max(remaining, key=priority)):
-                return
-            remaining.remove(window)
-            self._searches[window] += 1
-            for head, square in detect_bodies(frame, window):
-                if is_free(head):
-                    add(estimate_pose_twice(frame, square))
+    head: Head
+    appearance: FloatArray  # its `appearance_descriptor`
+    liveness: float = np.nan  # pixels that it moved since the frame before, if that is known
+    standing: bool = False  # whether the legs are in view
 
 
-def detect_with_custom_model(frame: Frame, detector: Detector) -> list[Head]:
-    """Detect heads with the user's model. In a person's box, the pose model places the head."""
-    size = frame.video.width, frame.video.height
-    heads: list[Head] = []
-    for left, top, right, bottom, _ in detector.boxes(frame.colour((0, 0, *size), *size)):
-        box = Box(round(left), round(top), round(right - left), round(bottom - top))
-        if not area(box):
-            continue
-        if detector.finds == "face":
-            centre = np.array([left + right, top + bottom]) / 2
-            head = Head(centre, SHOULDERS_PER_FACE * box.width)
-        elif person := find_occupant(frame, box, ()):
-            head = person.head
+class SampledFrame(NamedTuple):
+    """A sampled frame: its time in seconds, and the detections in it."""
+
+    time: float
+    people: list[Detection]
+
+
+class Room(NamedTuple):
+    """What a few frames from all over a recording show."""
+
+    regulars: Sequence[Head] = ()  # where live heads recur
+    screens: Sequence[Box] = ()  # that show a face
+    colours: FloatArray | None = None  # its `room_colours`, against which the light is judged
+    standing: bool = False  # whether anyone stands
+
+
+class RoomDetector:
+    """Detects the people in successive frames.
+
+    `detector` is the user's own model, if any. `people` were in the frame before the first.
+    """
+
+    def __init__(
+        self, room: Room, detector: Detector | None = None, people: Sequence[Detection] = ()
+    ) -> None:
+        self.room, self._detector = room, detector
+        self._searches = Counter[Square]()
+        self._grey: Pixels | None = None
+        self._people = people
+        self._count = 0
+
+    def detect(
+        self, frame: Frame, hints: Sequence[Detection] = (), *, search: bool = False
+    ) -> SampledFrame:
+        """Detect everyone: near the last frame's people and the `hints`, and any who have come.
+
+        Newcomers are sought where the picture changed, and everywhere now and then or to `search`.
+        """
+        colours = room_colours(frame)
+        if self.room.colours is None:
+            self.room = self.room._replace(colours=colours)
+        found = _FrameSearch(frame, np.median(colours - self.room.colours, axis=0), self.room)
+        expected = [*self._people, *hints]
+        if self._detector:
+            for head in _detect_with_custom_model(frame, self._detector):
+                found.add(head)
+            found.keep(expected, _APPEARANCE_CHANGES[1], _REACH / 2)
+        elif search:  # anew, so that no mistake is carried from frame to frame
+            found.search_faces()
+            found.follow_faceless(expected)
         else:
-            continue
-        if all(head.apart(other) > SAME_HEAD_DISTANCE for other in heads):
-            heads.append(head)
-    return heads
+            found.redetect(expected)
+        known, change = len(found.people), self._change(frame, found.people)
+        if not self._detector:
+            if not search:
+                due = self._count % _SEARCH_EVERY == _SEARCH_EVERY // 2
+                found.search_faces(None if due else found.unexplained(change))
+            found.search_bodies(found.unexplained(change, thick=not search), self._searches)
+        people = found.with_liveness(change, self._grey)
+        known *= not search
+        people[known:] = [new for new in people[known:] if not new.liveness < _LIVENESS_RANGE[0]]
+        self._people, self._count = people, self._count + 1
+        return SampledFrame(frame.time, people)
+
+    def _change(self, frame: Frame, people: Sequence[Detection]) -> Pixels | None:
+        """Difference this frame with the last, without the camera's motion; None if frozen."""
+        before, self._grey = self._grey, cv2.GaussianBlur(frame.grey, (5, 5), 1)
+        if before is None:
+            return None
+        small = [cv2.pyrDown(grey) for grey in (before, self._grey)]
+        background = _outside(people, small[0], frame.video)
+        motion = estimate_motion(*small, background_corners(small[0], background))
+        if np.isfinite(motion).all() and (motion != [1, 0]).any():
+            before = compensated(before, self._grey, motion * [1, 2])
+        change = frame_difference(before, self._grey)[0]
+        return change if change.max() > _CHANGE_THRESHOLD / 2 else None
 
 
-def is_upright(person: Pose) -> bool:
-    """Check that head and shoulders are visible and upright, as they seldom are in furniture."""
-    visible = person.joints[[*HEAD, *SHOULDERS], VISIBILITY].mean() > 0.7
-    return bool(visible and 0.1 < (person.neck[1] - person.head.at[1]) / person.head.size < 1.2)
+class _FrameSearch:
+    """Collects the `people` of one frame."""
+
+    def __init__(self, frame: Frame, light: FloatArray, room: Room) -> None:
+        self.people: list[Detection] = []
+        self._frame, self._light, self._room = frame, light, room
+        self._picture = Box(0, 0, frame.video.width, frame.video.height)
+        self._scale = frame.video.grey_size[0] / frame.video.width
+
+    def add(self, face: Head | None, body: Pose | None = None, *, stood: bool = False) -> None:
+        """Add someone by their face, their body or both, unless they are known already."""
+        body = body if body and _is_upright(body) else None
+        if not (head := face or (body and body.head)):
+            return
+        if not (self._is_free(head) and inside(head.at, self._picture)):
+            return
+        if body and body.legs > _MIN_LEGS[stood]:
+            # The trunk is as long from any side, unlike shoulders or a face.
+            hips = body.joints[_HIPS, XY].mean(axis=0)
+            size = max(body.head.size, float(np.linalg.norm(hips - body.neck)) / _TRUNK_LENGTH)
+            look = standing_descriptor(self._frame, body.neck, hips, size, self._light)
+            over_trunk = np.array([(head.at[0] + body.neck[0]) / 2, head.at[1]])
+            self.people.append(Detection(Head(over_trunk, size), look, standing=True))
+        elif not any(inside(head.at, screen) for screen in self._room.screens):
+            look = appearance_descriptor(self._frame, head, self._light, face=bool(face))
+            self.people.append(Detection(head, look))
+
+    def keep(self, expected: Sequence[Detection], limit: float, clearance: float) -> None:
+        """Take those to be still there whose place looks as it did, to within `limit`."""
+        for known in expected:
+            if known.liveness < _LIVENESS_RANGE[0] or not self._is_free(known.head, clearance):
+                continue  # what does not move must convince a model again
+            look = appearance_descriptor(self._frame, known.head, self._light)
+            if appearance_distance(look, known.appearance, PARTS) < limit:
+                self.people.append(known)
+
+    def redetect(self, expected: Sequence[Detection]) -> None:
+        """Find whoever is near the `expected` people or the regulars."""
+        seated = [known for known in expected if not known.standing]
+        self.keep(seated, _APPEARANCE_CHANGES[0], SAME_HEAD_DISTANCE)
+        for place in (known.head for known in expected if known.standing):
+            self._add_body_near(place, stood=True)
+            if self._is_free(place, _REACH / 2) and (face := self._face_near(place)):
+                self._add_body_near(face := face._replace(size=place.size), stood=True)
+                if self._is_free(face):  # behind someone, where their clothes do not show
+                    self.people.append(Detection(face, np.full(VALUES, np.nan), standing=True))
+        places = [*(known.head for known in seated), *self._room.regulars]
+        for place in places:
+            if self._is_free(place) and (face := self._face_near(place)) and self._is_free(face):
+                stayed = any(face.apart(known.head) < _REACH / 3 for known in seated)
+                sits = stayed and not self._room.standing
+                self.add(face, None if sits else self._body_under(face))
+        if not self._room.standing:  # where people walk, an empty place must not pass for theirs
+            self.keep(seated, _APPEARANCE_CHANGES[1], _REACH / 2)
+        for place in places:
+            self._add_body_near(place)
+
+    def follow_faceless(self, expected: Sequence[Detection]) -> None:
+        """Find again, by their bodies, those of `expected` who were found without a face."""
+        for known in expected:
+            if np.isnan(known.appearance[PARTS[2]]):
+                self._add_body_near(known.head, stood=known.standing)
+
+    def unexplained(self, change: Pixels | None, *, thick: bool = True) -> Pixels:
+        """Mask what changed outside everyone's box, or only patches as `thick` as an arm."""
+        mask = _outside(self.people, self._frame.grey, self._frame.video)
+        mask &= False if change is None else change > _CHANGE_THRESHOLD
+        size = min((known.head.size for known in self.people if thick), default=0.0)
+        side = max(3, round(size * self._scale / 4))
+        return cv2.erode(mask, np.ones((side, side), np.uint8), borderValue=(0,))
+
+    def search_faces(self, changed: Pixels | None = None) -> None:
+        """Find new faces in all windows, or in those that have `changed`."""
+        windows = face_windows(self._frame.video)
+        windows = [w for w in windows if changed is None or self._changed_share(changed, w)]
+        faces = (face for window in windows for face in detect_faces(self._frame, window))
+        tried: list[Head] = []
+        for score, face in sorted(faces, key=lambda face: -face[0]):
+            if self._is_free(face) and all(face.apart(t) > SAME_HEAD_DISTANCE for t in tried):
+                tried.append(face)
+                if (body := self._body_under(face)) or score >= _FACE_SCORES[1]:
+                    self.add(face, body)
+
+    def search_bodies(self, changed: Pixels, searches: Counter[Square]) -> None:
+        """Find new bodies in the windows that have `changed` most, and had fewest `searches`."""
+        windows = _sliding_windows(self._frame.video, _WINDOWS) if changed.any() else ()
+        priority = {
+            w: self._changed_share(changed, w) * w.side / (1 + searches[w]) for w in windows
+        }
+        ranked = sorted(filter(priority.get, priority), key=lambda window: -priority[window])
+        for window in ranked[:_BODY_SEARCHES]:
+            searches[window] += 1
+            for at, square in detect_bodies(self._frame, window):
+                body = estimate_pose_twice(self._frame, square) if self._is_clear(at) else None
+                if body and self._is_clear(body.head.at):
+                    self.add(None, body)
+
+    def with_liveness(self, change: Pixels | None, grey: Pixels | None) -> list[Detection]:
+        """Measure how far each head moved beyond the background, unless it is a regular's."""
+        regulars = self._room.regulars
+        sure = [any(head_distance(d.head, r) < _REACH / 2 for r in regulars) for d in self.people]
+        liveness = np.where(sure, np.inf, np.nan)
+        if change is not None and grey is not None and not all(sure):
+            contrast = cv2.magnitude(*(d.astype(np.float32) for d in cv2.spatialGradient(grey))) / 8
+            cells = [
+                cv2.resize(image, (16, 10), interpolation=cv2.INTER_AREA)
+                for image in (change.astype(np.float32), contrast)
+            ]
+            textured = cells[1] >= np.quantile(cells[1], 0.7)
+            noise = np.quantile((cells[0] / cells[1].clip(1))[textured], 0.1)
+            for index in np.flatnonzero(np.isnan(liveness)):
+                face = box_slices(self.people[index].head.box(0.25, 0.25, 0.25), self._scale)
+                liveness[index] = change[face].mean() / max(contrast[face].mean(), 1) - 1.5 * noise
+        return [d._replace(liveness=v) for d, v in zip(self.people, liveness.tolist(), strict=True)]
+
+    def _add_body_near(self, place: Head, *, stood: bool = False) -> None:
+        if self._is_free(place, _REACH / 2):
+            body = self._body_in(place.square)
+            if body and head_distance(body.head, place) <= _REACH and self._is_clear(body.head.at):
+                self.add(None, body, stood=stood)
+
+    def _changed_share(self, changed: Pixels, window: Square) -> float:
+        box = Head(np.array(window[:2]), window.side).box(0.5, 0.5, 0.5)
+        return cv2.mean(changed[box_slices(box, self._scale)])[0]
+
+    def _is_free(self, head: Head, clearance: float = SAME_HEAD_DISTANCE) -> bool:
+        return all(head.apart(known.head) > clearance for known in self.people)
+
+    def _is_clear(self, point: FloatArray) -> bool:
+        """Check that a point is on nobody's head or body, where the pose model finds doubles."""
+        for head, _, _, standing in self.people:
+            body = head.box(0.6, -0.4, 4.5) if standing else head.box(0.9, -0.4, 1.9)
+            if inside(point, head.box(0.45, 0.6, 0.5)) or inside(point, body):
+                return False
+        return True
+
+    def _face_near(self, place: Head) -> Head | None:
+        """Detect the face nearest to `place`, as the median of its detections, which jitter."""
+        square = Square(place.at[0], place.at[1], 2.2 * _REACH * place.size)
+        faces = [
+            f for f in detect_faces(self._frame, square) if head_distance(f[1], place) < _REACH
+        ]
+        confident = (head for score, head in faces if score >= _FACE_SCORES[0])
+        nearest = min(confident, key=lambda head: head_distance(head, place), default=None)
+        return nearest and median_head(
+            head for _, head in faces if head.apart(nearest) < SAME_HEAD_DISTANCE / 2
+        )
+
+    def _body_in(self, square: Square) -> Pose | None:
+        """Run the pose model, and again if the body that it finds is framed badly."""
+        body = estimate_pose(self._frame, square)
+        if body and np.abs(np.subtract(body.next_square, square)).sum() > square.side / 3:
+            return estimate_pose(self._frame, body.next_square)
+        return body
+
+    def _body_under(self, face: Head) -> Pose | None:
+        """Find the body of a face. In profile a face seems small, so a wider ROI may be needed."""
+        for scale in (1, 2) if self._room.standing else (1,):
+            body = self._body_in(face._replace(size=scale * face.size).square)
+            near = body and body.head.apart(face) < SAME_HEAD_DISTANCE / 2
+            if body and near and 0.6 < body.head.size / face.size < 1.7 * scale:
+                return body
+        return None
+
+
+def survey(frames: Iterable[Frame], detector: Detector | None = None) -> Room:
+    """Search all of a few `frames`, for where people usually are and for screens that show one."""
+    room_detector, sampled, framed = RoomDetector(Room(), detector), [], []
+    for frame in frames:
+        sampled.append(room_detector.detect(frame, search=True))
+        framed += [(frame.video, frame.grey)] * len(sampled[-1].people)
+    detections = [detection for frame in sampled for detection in frame.people]
+    found = live_tracklets(sampled)[1]
+    tracklets = [rows for rows in found if len(rows) > 1]
+    heads = [median_head(detections[row].head for row in rows) for rows in tracklets]
+    middles = [rows[len(rows) // 2] for rows in tracklets]
+    screens = find_screens([(*framed[row], detections[row].head) for row in middles])
+    regulars = [head for head in heads if not any(inside(head.at, box) for box in screens)]
+    standing = any(detections[row].standing for rows in found for row in rows)
+    return Room(regulars, screens, room_detector.room.colours, standing)
+
+
+def live_tracklets(frames: Sequence[SampledFrame]) -> tuple[Detections, list[IntArray]]:
+    """Put the detections of `frames` in one table, and link those that are people's."""
+    people = [detection for frame in frames for detection in frame.people]
+    number = np.repeat(np.arange(len(frames)), [len(frame.people) for frame in frames])
+    found = Detections(
+        number,
+        np.array([frame.time for frame in frames])[number],
+        np.array([complex(*detection.head.at) for detection in people])[:, None],
+        np.array([_REACH * detection.head.size for detection in people]),
+        np.array([detection.appearance for detection in people]),
+        PARTS,
+    )
+    tracklets = link_tracklets(found)
+    moved = np.array([detection.liveness for detection in people]).clip(max=_LIVENESS_RANGE[1])
+    liveness = np.array([median(moved[rows]) for rows in tracklets])
+    size = np.array([median(found.reach[rows]) for rows in tracklets])
+    sure = liveness >= _LIVENESS_RANGE[1]
+    lasting = np.repeat(size[sure], [len(rows) for rows in compress(tracklets, sure)])
+    small = size < np.take(_RELATIVE_SIZES, sure) * median(lasting)
+    return found, list(compress(tracklets, ~small & (liveness >= _LIVENESS_RANGE[0])))
+
+
+def body_box(head: Head, standing: bool = False) -> Box:
+    """Make the box around someone's head, trunk and hands."""
+    return head.box(*_EXTENT[:2], _EXTENT[2 + standing])
 
 
 def face_windows(video: Video) -> list[Square]:
     """List overlapping windows, in one of which any face is large enough to be detected."""
-    return list(_sliding_windows(video, _FACE_WINDOWS))
-
-
-def blurred_grey(frame: Frame) -> Pixels:
-    return cv2.GaussianBlur(frame.grey, (5, 5), 1)
-
-
-def head_liveness(
-    greys: Sequence[Pixels], heads: Sequence[Head], seen_in: Sequence[Iterable[int]], scale: float
-) -> FloatArray:
-    """Measure the pixels that each head moves beyond the background, to tell it from a poster.
-
-    `seen_in` holds, for each head, the indices of the `greys` that show it. If the camera moved,
-    the frames are also registered to the first.
-    """
-    faces = [box_slices(head.box(0.25, 0.25, 0.25), scale) for head in heads]
-
-    def excess_shift(noise: float, pictures: Sequence[Pixels]) -> FloatArray:
-        patches = (
-            [pictures[i][face] for i in series] for face, series in zip(faces, seen_in, strict=True)
-        )
-        return np.array(
-            [_patch_shifts(np.array([series]))[0, 0] - 1.5 * noise for series in patches]
-        )
-
-    liveness = excess_shift(noise := _background_shift(greys), greys)
-    if noise > _CAMERA_SHIFT:
-        registered = [greys[0], *(_register(greys[0], grey) for grey in greys[1:])]
-        if (residual := _background_shift(registered)) < noise / 2:
-            return np.asarray(np.maximum(liveness, excess_shift(residual, registered)))
-    return liveness
-
-
-def is_alive(sizes: Sequence[float], liveness: FloatArray) -> BoolArray:
-    """Mark the heads that are people's, by their sizes and their `head_liveness`."""
-    size, alive = np.array(sizes), liveness >= _SURE_LIVENESS
-    min_size = _MIN_RELATIVE_SIZE * np.median(size[alive]) if alive.any() else 0.0
-    return np.asarray(alive | ((liveness >= MIN_LIVENESS) & (size >= min_size)))
-
-
-def sparse_frame_count(seconds: float) -> int:
-    """Choose how many frames to search for regular heads: one a minute, within bounds."""
-    return int(np.clip(seconds / 60, 6, 40))
-
-
-def regular_heads(
-    frames: Iterable[Frame], video: Video, detector: Detector | None = None, mapper: _Mapper = map
-) -> list[Head]:
-    """Find the median head of each place that has a live one in several of `frames`.
-
-    `detector` is the user's model, if any. `mapper` may be the `map` of a pool of threads.
-    """
-    head_detector, remaining = HeadDetector(video, mapper), iter(frames)
-    tracks: list[dict[int, Head]] = []  # each one's head, by frame
-    greys: list[Pixels] = []
-    first = list(islice(remaining, 2))
-    for other, frame in pairwise(chain(first[1:], first, remaining)):
-        grey = blurred_grey(frame)
-        change = frame_difference(blurred_grey(other), grey)[0]
-        if change.max() > _FROZEN_LEVEL:  # or everyone would pass for a poster
-            changed = change > CHANGE_THRESHOLD
-            if detector:
-                detections = detect_with_custom_model(frame, detector)
-            else:
-                detections = head_detector.find(frame, changed)
-            _associate(detections, len(greys), tracks)
-            greys.append(grey)
-    regular = [heads for heads in tracks if len(heads) >= max(2, MIN_PRESENCE * len(greys))]
-    if not regular:
-        return []
-    heads = [median_head(track.values()) for track in regular]
-    scale = video.grey_size[0] / video.width
-    liveness = head_liveness(greys, heads, regular, scale)
-    return list(compress(heads, is_alive([head.size for head in heads], liveness)))
-
-
-def reading_order(seats: Iterable[Box]) -> list[Box]:
-    """Sort seats left to right; row by row where some lie wholly above others."""
-    rows: list[list[Box]] = []
-    for seat in sorted(seats, key=lambda box: box.y):
-        if not rows or all(seat.y >= box.y + 0.8 * box.height for box in rows[-1]):
-            rows.append([])
-        rows[-1].append(seat)
-    return [seat for row in rows for seat in sorted(row, key=lambda box: 2 * box.x + box.width)]
+    return list(_sliding_windows(video, _WINDOWS[:2]))
 
 
 def median_head(heads: Iterable[Head]) -> Head:
@@ -253,49 +381,31 @@ def head_distance(head: Head, reference: Head) -> float:
     return float(head.apart(reference) + abs(np.log(head.size / reference.size)))
 
 
-def seat_boxes(
-    heads: Sequence[Head], picture: Box, pairs: Iterable[tuple[int, int]] | None = None
-) -> list[Box]:
-    """Make a seat box around each head, cut back where two meet: shared pixels move in both.
-
-    `pairs` are the indices of seats that are occupied at the same time, by default all. A seat may
-    be cut to nothing.
-    """
-    seats = [overlap(head.box(*SEAT_EXTENT), picture) for head in heads]
-    cores = [head.box(0.5, 0.4, 1.0) for head in heads]
-    if pairs is None:
-        pairs = combinations(range(len(heads)), 2)
-    for pair in sorted(pairs, key=lambda pair: heads[pair[0]].apart(heads[pair[1]])):
-        if not area(overlap(seats[pair[0]], seats[pair[1]])):
-            continue
-        left, right = sorted(pair, key=lambda i: heads[i].at[0])
-        a, b = heads[left], heads[right]
-        x = round((a.at[0] * b.size + b.at[0] * a.size) / (a.size + b.size))
-        beside = {left: picture._replace(width=x), right: picture._replace(x=x)}
-        upper, lower = sorted(pair, key=lambda i: heads[i].at[1])
-        a, b = heads[upper], heads[lower]
-        y = round(max(b.at[1] - _HAIR_HEIGHT * b.size, (a.at[1] + b.at[1]) / 2))
-        stacked = {upper: picture._replace(height=y), lower: picture._replace(y=y)}
-        cuts = [{i: overlap(seats[i], side[i]) for i in pair} for side in (beside, stacked)]
-        kept = [sum(area(overlap(c[i], cores[i])) / area(cores[i]) for i in c) for c in cuts]
-        for i, seat in cuts[int(np.argmax(kept))].items():
-            seats[i] = seat
-    return seats
+def _detect_with_custom_model(frame: Frame, detector: Detector) -> Iterator[Head]:
+    """Detect heads with the user's model. In a person's box, the pose model places the head."""
+    size = frame.video.width, frame.video.height
+    for left, top, right, bottom, _ in detector.boxes(frame.colour((0, 0, *size), *size)):
+        box = Box(round(left), round(top), round(right - left), round(bottom - top))
+        if area(box) and detector.finds == "face":
+            yield Head(np.array([left + right, top + bottom]) / 2, SHOULDERS_PER_FACE * box.width)
+        elif area(box) and (person := find_occupant(frame, box, ())):
+            yield person.head
 
 
-def read_frame_at(video: Video, time: float) -> Frame | None:
-    """Read the first frame from `time` on."""
-    with closing(read_frames(video, time, due=lambda: time)) as frames:
-        return next((frame for frame in frames if frame.time >= time), None)
+def _is_upright(person: Pose) -> bool:
+    """Check that head and shoulders are visible and upright, as they seldom are in furniture."""
+    visible = person.joints[[*HEAD, *SHOULDERS], VISIBILITY].mean() > 0.7
+    return bool(visible and 0.1 < (person.neck[1] - person.head.at[1]) / person.head.size < 1.2)
 
 
-def sample_kept_frames(kept: KeptVideo, count: int) -> Iterator[Frame]:
-    """Read up to `count` frames from all over the kept time of a video."""
-    number = np.arange(count)
-    joined = (number + 0.25 + (number * _GOLDEN_RATIO % 1) / 2) * kept.seconds / count
-    for time in kept.file_spans(np.column_stack([joined, joined]))[:, 0].tolist():
-        if frame := read_frame_at(kept.video, time):
-            yield frame
+def _outside(people: Sequence[Detection], grey: Pixels, video: Video) -> Pixels:
+    """Mask the pixels of `grey` that are in nobody's box, nor the legs of someone who stands."""
+    mask = np.ones_like(grey)
+    for known in people:
+        box = body_box(known.head)
+        box = box._replace(height=2 * box.height) if known.standing else box
+        mask[box_slices(box, grey.shape[1] / video.width)] = 0
+    return mask
 
 
 def _sliding_windows(video: Video, sides: Sequence[float]) -> Iterator[Square]:
@@ -307,63 +417,3 @@ def _sliding_windows(video: Video, sides: Sequence[float]) -> Iterator[Square]:
             for length in (video.width, video.height)
         )
         yield from (Square(x, y, side) for y in rows for x in columns)
-
-
-def _patch_shifts(patches: Pixels) -> FloatArray:
-    """Estimate the median shift in pixels, and the contrast, of (patch, frame, row, column)."""
-    stack = patches.astype(np.float32)
-    if min(stack.shape[1:]) < 2:
-        return np.zeros((2, len(stack)))
-    stack -= stack.mean(axis=(2, 3), keepdims=True)
-    spread = stack.std(axis=(2, 3), keepdims=True) + 1
-    stack *= np.median(spread, axis=1, keepdims=True) / spread  # under one lighting
-    down, across = np.gradient(stack, axis=(2, 3))
-    contrast = np.sqrt(down**2 + across**2).mean(axis=(1, 2, 3))
-    change = np.median(np.abs(np.diff(stack, axis=1)).mean(axis=(2, 3)), axis=1)
-    return np.array([change / contrast.clip(1), contrast])
-
-
-def _background_shift(greys: Sequence[Pixels]) -> float:
-    """Estimate the pixels that the stillest textured patches move from frame to frame."""
-    side = max(4, min(greys[0].shape) // 10)
-    rows, columns = (length // side for length in greys[0].shape)
-    stack = np.array([grey[: rows * side, : columns * side] for grey in greys])
-    bands = stack.reshape(len(greys), rows, side, columns, side).transpose(1, 3, 0, 2, 4)
-    shift, contrast = np.hstack([_patch_shifts(band) for band in bands])
-    return float(np.quantile(shift[contrast >= np.quantile(contrast, 0.7)], 0.1))
-
-
-def _register(first: Pixels, grey: Pixels) -> Pixels:
-    """Shift `grey` back by the median optical flow of the corners of `first`."""
-    corners = cv2.goodFeaturesToTrack(first, _CORNERS, 0.01, min(first.shape) / 20)
-    if corners is None:
-        return grey
-    x, y = np.median(cv2.calcOpticalFlowPyrLK(first, grey, corners, None)[0] - corners, (0, 1))
-    back = np.array([[1, 0, -x], [0, 1, -y]])
-    return cv2.warpAffine(grey, back, grey.shape[::-1], borderMode=cv2.BORDER_REPLICATE)
-
-
-def _associate(heads: Sequence[Head], frame: int, tracks: list[dict[int, Head]]) -> None:
-    """Add each head to the nearest track, greedily, or else start a track with it."""
-    costs = sorted(
-        (head_distance(head, typical), index_of_head, index_of_track)
-        for index_of_track, typical in enumerate(median_head(track.values()) for track in tracks)
-        for index_of_head, head in enumerate(heads)
-    )
-    unmatched = dict(enumerate(heads))
-    for cost, index_of_head, index_of_track in costs:
-        if (
-            cost <= SAME_SEAT_DISTANCE
-            and index_of_head in unmatched
-            and frame not in tracks[index_of_track]
-        ):
-            tracks[index_of_track][frame] = unmatched.pop(index_of_head)
-    tracks.extend({frame: head} for head in unmatched.values())
-
-
-def _has_body(frame: Frame, head: Head) -> bool:
-    person = estimate_pose(frame, head.square)
-    if person is None:
-        return False
-    similar_size = 0.6 < person.head.size / head.size < 1.7
-    return similar_size and person.head.apart(head) < SAME_HEAD_DISTANCE / 2

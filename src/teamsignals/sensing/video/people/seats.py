@@ -4,6 +4,7 @@ Boxes and names that the study gives come first. Other people are tracked, and n
 on, the same across the files of a split recording.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
@@ -13,6 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import cv2
+import numpy as np
 
 from teamsignals.core.errors import InputError, Note, listing
 from teamsignals.core.intervals import duration, intersect, union
@@ -20,6 +22,7 @@ from teamsignals.core.limits import MAX_PEOPLE
 from teamsignals.core.study import Box, Clock, Meeting, Source
 from teamsignals.core.text import clock_time, name_key, natural_order
 from teamsignals.formats.media.video import Video, open_video
+from teamsignals.measure.tracking import Detections, cluster_tracklets
 from teamsignals.sensing.job import Job, KeptTime
 from teamsignals.sensing.video.boxes import (
     KeptVideo,
@@ -31,8 +34,8 @@ from teamsignals.sensing.video.boxes import (
     same_seat,
 )
 from teamsignals.sensing.video.people.calls import Call, detect_call
-from teamsignals.sensing.video.people.detect import reading_order
 from teamsignals.sensing.video.people.rooms import track_room
+from teamsignals.sensing.video.people.segments import reading_order
 
 # Heuristic values.
 _SPLIT_GAP_RANGE = (-2.0, 60.0)  # s from one file's end to the start of the same camera's next
@@ -88,7 +91,7 @@ def resolve_seats(meeting: Meeting, job: Job) -> tuple[list[SeatedVideo], list[N
         anyone = people or tracked[row.path].people or tracked[row.path].notes
         if kept[row.path].seconds and not anyone:
             text = (
-                f"Nobody was found in {row.path.name}; check that it shows seated people who "
+                f"Nobody was found in {row.path.name}; check that it shows people who "
                 "move, or give each seat's box in recordings.csv."
             )
             unseated.append((row, Note(row.path.name, text, urgent=True)))
@@ -126,7 +129,8 @@ def _track_video(kept: KeptVideo, call: Call | None, search: bool, job: Job) -> 
     if call and call.people is not None:
         tracked = _Tracked(call.people, notes, True)
     else:
-        people, unknown = track_room(video, job, kept)
+        people, unknown, screens = track_room(video, job, kept)
+        notes = [*notes, *(_screen_note(video, screen) for screen in screens)]
         if unknown:
             notes = [*notes, _unidentified_note(video, unknown)]
         tracked = _Tracked(people, notes, bool(call))
@@ -149,6 +153,14 @@ def _unidentified_note(video: Video, segments: list[TrackSegment]) -> Note:
         "know, add it to the results' recordings.csv with person, box, from and to."
     )
     return Note(video.path.name, text, urgent=True)
+
+
+def _screen_note(video: Video, screen: Box) -> Note:
+    text = (
+        f"The face in box {' '.join(map(str, screen))} is on a screen, and is left out. If it is a "
+        "member's, add a row with that box to the results' recordings.csv."
+    )
+    return Note(video.path.name, text)
 
 
 def _people_by_row(
@@ -272,18 +284,38 @@ def _camera_similarity(part: VideoPart, last: VideoPart) -> tuple[int, int]:
     return seats, sum(a == b for a, b in zip(str(part.row.path), str(last.row.path), strict=False))
 
 
+def _identify_across(camera: list[VideoPart]) -> list[int]:
+    """Number the unnamed people of all a camera's parts, by where each begins and ends a part."""
+    ends = [
+        # Parts lie 100 apart in time, and whoever stayed longest is nearest to the next one.
+        (index, 100 * index + when, segments[at].box)
+        for index, part in enumerate(camera)
+        for segments in part.unnamed
+        for at, when in ((0, 0), (-1, 50 + 49 * min(segments[-1].end / part.duration, 1)))
+    ]
+    if not ends:
+        return []
+    frame, time, boxes = map(np.array, zip(*ends, strict=True))
+    x, y, width, height = boxes.T
+    corners = np.column_stack([x + 1j * y, x + width + 1j * (y + height)])
+    tracklets = list(np.arange(len(ends)).reshape(-1, 2))
+    people = cluster_tracklets(Detections(frame, time, corners, width / 2), tracklets).people
+    number = {row: person for person, rows in enumerate(people) for row in rows}
+    return [number[rows[0]] for rows in tracklets]
+
+
 def _name_camera(camera: list[VideoPart], names: Iterator[str]) -> None:
-    """Give whoever starts a part in a seat the name of the person who was last in it."""
-    latest: dict[str, Box] = {}  # the most recent last
+    """Name the people of one camera's parts, each the same in all of them."""
+    latest: dict[str, Box] = {}
+    named: dict[int, str] = defaultdict(names.__next__)
+    numbers = iter(_identify_across(camera))
     for part in camera:
         for segments in part.unnamed:
-            before = (n for n in reversed(latest) if same_seat(latest[n], segments[0].box))
-            name = next((name for name in before if name not in part.people), None) or next(names)
-            kept = name in latest and len(segments) == 1  # one box keeps motion energy comparable
-            part.people[name] = [segments[0]._replace(box=latest[name])] if kept else segments
-        for name, segments in sorted(part.people.items(), key=lambda person: person[1][-1].end):
-            latest.pop(name, None)
-            latest[name] = segments[-1].box
+            name = named[next(numbers)]
+            # One box keeps motion energy comparable.
+            if len(segments) == 1 and name in latest and same_seat(latest[name], segments[0].box):
+                segments = [segments[0]._replace(box=latest[name])]
+            part.people[name], latest[name] = segments, segments[-1].box
     # Someone may have been missed in a file, so their seat is measured unless it is another's.
     for part, (name, box) in product(camera, latest.items()):
         taken = (segment.box for segments in part.people.values() for segment in segments)

@@ -1,7 +1,7 @@
 """Track the people of a call through its tiles.
 
-`TileExtractor` samples the tiles. `track_gallery` cuts each tile into tracklets, re-identifies
-them by appearance and background, and leaves out speaker view and profile photos.
+`TileExtractor` samples the tiles. `track_gallery` hands them to `measure.tracking` as detections,
+and leaves out speaker view and profile photos.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -17,15 +17,15 @@ from teamsignals.core.intervals import Spans, duration, intersect, union, withou
 from teamsignals.core.signal import VIDEO_RATE, BoolArray, FloatArray, IntArray
 from teamsignals.core.study import Box
 from teamsignals.formats.media.video import Frame, Pixels, Video, shrink
-from teamsignals.sensing.video.boxes import TrackSegment, area, box_slices, iou
+from teamsignals.measure.tracking import Detections, cluster_tracklets, link_tracklets
+from teamsignals.sensing.video.boxes import TrackSegment, area, box_slices, same_tile
 from teamsignals.sensing.video.decode import Tick
 from teamsignals.sensing.video.motion import frame_difference
 from teamsignals.sensing.video.people.appearance import (
-    SHADING,
+    PARTS,
+    VALUES,
     appearance_descriptor,
-    appearance_distance,
     log_colours,
-    trimmed_mean,
 )
 from teamsignals.sensing.video.people.tiles import (
     MAX_GALLERY_TILE,
@@ -51,24 +51,11 @@ _REPLACED_LEVEL = 6  # grey levels of that, from which the tile's picture is ano
 _NEW_TILE_SHARE = 0.008  # of the picture that changes between the tiles, when one is added
 _MOVED_LEVEL = 20  # grey levels, beyond what a keyframe changes
 _MOVED_SHARE = 0.002  # of a tile that passes that level, when someone moves
-_SCENE_GRID = (16, 9)  # columns and rows
 
 # Tracklets.
-_MIN_SAME_TILE_IOU = 0.85  # of two boxes that differ only by a lit border
+_SAME_TILE_REACH = 0.08  # of a tile's height, by which a lit border moves its corners
 _CUT_TICKS = 1.5  # after a sudden change, whose two frames may lie on either side of it
 _MIN_FACE_FRAMES = 3  # with a face, or half of a tracklet's frames, for it to show someone
-
-# Re-identification, in appearance distance.
-_MAX_SAME_PERSON_DISTANCE = 0.07  # beyond twice the tracklets' spread
-_IMPOSTOR_QUANTILE = 0.1  # of the distances between people who are seen together
-_IMPOSTOR_RATIO = 0.7  # of that quantile; it raises the limit where it is larger
-_BACKDROP_WEIGHT = 0.4  # of the difference in backdrop colour
-_MAX_BACKDROP_DISTANCE = 0.06  # the most that a changed virtual backdrop adds
-_SCENE_WEIGHT = 0.6  # share of the distance that goes when the scene is the same
-_SCENE_EDGE = 10  # grey levels from cell to cell
-_SAME_SCENE_RANGE = (0.25, 0.45)  # share of such cells that agree, from another scene to the same
-_MAX_REFERENCES = 200  # the longest tracklets, with which all are compared
-_BRIEF_SHARE = 0.2  # of the time of a tile's holder; someone seen less is an occlusion
 
 # The gallery.
 _SEAT_SHARE = 0.82  # of a tile that is its seat
@@ -79,7 +66,7 @@ _MIN_CALL_SHARE = 0.05  # of the sampled frames that are plainly a call's
 
 # The types of the fields of `TileSamples`, in order.
 _FRAME_DTYPE = np.dtype("i8, ?, ?")
-_TILE_DTYPE = np.dtype(f"i8, 4i8, i8, ?, ?, ?, {SHADING.stop}f4, 3f4, {_SCENE_GRID[::-1]}u1")
+_TILE_DTYPE = np.dtype(f"i8, 4i8, i8, ?, ?, ?, {VALUES}f4, 3f4")
 
 
 @dataclass(frozen=True)
@@ -97,7 +84,6 @@ class TileSamples:
     moved: BoolArray  # (tile,): any of it, likewise
     person: FloatArray  # (tile, value): the `appearance_descriptor` of the largest face, or NaN
     backdrop: FloatArray  # (tile, 3): the logarithm of the usual colour above their shoulders
-    scene: Pixels  # (tile, row, column): its grey levels, too coarse to show anyone
 
 
 class TileExtractor:
@@ -133,10 +119,7 @@ class TileExtractor:
                     np.quantile(tile_change, _BACKDROP_QUANTILE) > _REPLACED_LEVEL,
                     (tile_change > _MOVED_LEVEL).mean() > _MOVED_SHARE,
                 )
-                scene = cv2.resize(
-                    self._part(now, tile.seat), _SCENE_GRID, interpolation=cv2.INTER_AREA
-                )
-                descriptors = *_describe_tile(frame, picture, tile), scene
+                descriptors = _describe_tile(frame, picture, tile)
                 self._tiles.append(
                     (number, tile.seat, len(tile.faces), jumped, *changed, *descriptors)
                 )
@@ -188,28 +171,15 @@ class TileExtractor:
 
 @dataclass(eq=False)
 class _TileTracklet:
-    """One tile between two cuts. It `follows` the same tile's previous tracklet, if any."""
+    """One tile between two cuts, and the `person` whom it shows, if any."""
 
     seat: Box
-    rows: IntArray
     start: float
     end: float
-    follows: "_TileTracklet | None"
-    replaced: bool  # whether its backdrop is another than that one's
     faces: int
     moves: bool
-    appearance: FloatArray
     backdrop: FloatArray
-    scene: FloatArray
-    spread: float  # the median appearance distance from `appearance`
     person: int = -1
-
-    @property
-    def seconds(self) -> float:
-        return self.end - self.start
-
-    def overlaps(self, other: "_TileTracklet") -> bool:
-        return self.start < other.end and other.start < self.end
 
 
 class Gallery(NamedTuple):
@@ -232,12 +202,9 @@ def track_gallery(samples: TileSamples, picture: Box) -> Gallery | None:
     if not len(samples.tick):
         return None
     length = (samples.frames[-1] + VIDEO_RATE) / VIDEO_RATE
-    tracklets = sorted(_tile_tracklets(samples, length), key=lambda tracklet: tracklet.rows[0])
-    single = [tracklet for tracklet in tracklets if tracklet.faces == 1]
-    _reidentify(single, min(_MIN_PERSON_SECONDS, length / 4))
+    tracklets = _identified_tracklets(samples, length)
     large = _SEAT_SHARE * MAX_GALLERY_TILE * area(picture)
     in_speaker_view = _speaker_view_tracklets(tracklets, large)
-    _bridge_occlusions(tracklets)
     is_call = samples.call.mean() >= _MIN_CALL_SHARE
     if not is_call and not in_speaker_view:
         return None
@@ -251,106 +218,52 @@ def track_gallery(samples: TileSamples, picture: Box) -> Gallery | None:
     return Gallery([track for track in segments if track], speaker_view)
 
 
-def _tile_tracklets(samples: TileSamples, length: float) -> Iterator[_TileTracklet]:
-    """Cut each tile's samples into tracklets, wherever it jumps, is replaced or is missing."""
+def _identified_tracklets(samples: TileSamples, length: float) -> list[_TileTracklet]:
+    """Link the tiles into tracklets, in order of time, and say whom each one shows."""
     frame = np.searchsorted(samples.frames, samples.tick)
-    changed = samples.jumped | samples.replaced
+    x, y, width, height = samples.seat.T
+    found = Detections(
+        frame,
+        samples.tick / VIDEO_RATE,
+        np.column_stack([x + 1j * y, x + width + 1j * (y + height)]),
+        _SAME_TILE_REACH * height,
+        np.hstack([samples.person, np.where(samples.faces[:, None], samples.backdrop, np.nan)]),
+        (*PARTS, VALUES),
+        # A hand or a page before the face makes a tile jump too, but leaves it whose it was.
+        cut=samples.replaced | (samples.jumped & (samples.faces > 0)),
+    )
     sudden = samples.sudden | np.isin(samples.frames, samples.tick[samples.jumped])
     # A sampled frame holds up to a sudden change. When a slow one came is not known.
     until = np.r_[np.where(sudden[1:], samples.frames[1:] - 1, samples.frames[:-1]) + 0.5, inf]
-    for seat, rows in _by_seat(samples.seat).items():
-        anew = np.diff(frame[rows], prepend=-2) > 1
-        last = None
-        for first, stop in pairwise([*np.flatnonzero(anew | changed[rows]), len(rows)]):
-            run = rows[first:stop]
-            with_face = run[samples.faces[run] > 0]
-            shows = len(with_face) >= min(_MIN_FACE_FRAMES, len(run) / 2)
-            appearance = trimmed_mean(samples.person[run])
-            faces, spread = 0, 0.0
-            if shows:
-                faces = int(np.median(samples.faces[with_face]))
-                distances = appearance_distance(samples.person[with_face], appearance)
-                spread = float(np.median(distances))
-            last = _TileTracklet(
-                seat=seat,
-                rows=run,
-                start=(samples.tick[run[0]] + _CUT_TICKS) / VIDEO_RATE,
-                end=min(until[frame[run[-1]]] / VIDEO_RATE, length),
-                follows=None if anew[first] else last,
-                replaced=samples.replaced[run[0]],
-                faces=faces,
-                moves=samples.moved[run[1:]].sum() > (len(run) > _MIN_FACE_FRAMES**2),
-                appearance=appearance,
-                backdrop=np.median(samples.backdrop[run], axis=0),
-                scene=np.median(samples.scene[run], axis=0),
-                spread=spread,
-            )
-            yield last
+    runs, seats = link_tracklets(found), _tile_boxes(samples.seat)
+    tracklets = {}
+    for run in runs:
+        with_face = run[samples.faces[run] > 0]
+        shows = len(with_face) >= min(_MIN_FACE_FRAMES, len(run) / 2)
+        tracklets[run[0]] = _TileTracklet(
+            seat=seats[Box(*samples.seat[run[len(run) // 2]].tolist())],
+            start=(samples.tick[run[0]] + _CUT_TICKS) / VIDEO_RATE,
+            end=min(until[frame[run[-1]]] / VIDEO_RATE, length),
+            faces=int(np.median(samples.faces[with_face])) if shows else 0,
+            moves=samples.moved[run[1:]].sum() > (len(run) > _MIN_FACE_FRAMES**2),
+            backdrop=np.median(samples.backdrop[run], axis=0),
+        )
+    single = [run for run in runs if tracklets[run[0]].faces == 1]
+    for person, rows in enumerate(cluster_tracklets(found, single).people):
+        own = [tracklets[row] for row in rows if row in tracklets]
+        if max(t.end - t.start for t in own) >= min(_MIN_PERSON_SECONDS, length / 4):
+            for tracklet in own:
+                tracklet.person = person
+    return list(tracklets.values())
 
 
-def _by_seat(seats: IntArray) -> dict[Box, IntArray]:
-    """Group the rows by tile, each under the tile's commonest box."""
-    boxes, which, counts = np.unique(seats, axis=0, return_inverse=True, return_counts=True)
-    alike: dict[Box, list[int]] = {}
-    for index in np.argsort(-counts, kind="stable").tolist():
-        box = Box(*boxes[index].tolist())
-        known = next((other for other in alike if iou(box, other) > _MIN_SAME_TILE_IOU), box)
-        alike.setdefault(known, []).append(index)
-    return {box: np.flatnonzero(np.isin(which, indices)) for box, indices in alike.items()}
-
-
-def _reidentify(tracklets: Sequence[_TileTracklet], min_seconds: float) -> None:
-    """Set `person` by merging the nearest tracklets first, but never two that overlap in time.
-
-    Only long tracklets found a person, as a short one may show nothing but a hand or a turn.
-    """
-    tracklets = sorted(tracklets, key=lambda tracklet: -tracklet.seconds)
-    long = [t for t in tracklets[:_MAX_REFERENCES] if t.seconds >= min_seconds]
-    if not long:
-        return
-    distance, concurrent = _tracklet_distances(tracklets, long)
-    spread = np.array([tracklet.spread for tracklet in tracklets])
-    person = np.arange(len(tracklets))
-    impostors = distance[: len(long)][concurrent[: len(long)] & ~np.eye(len(long), dtype=bool)]
-    impostor_limit = (
-        _IMPOSTOR_RATIO * np.quantile(impostors, _IMPOSTOR_QUANTILE) if len(impostors) else 0.0
-    )
-    limit = _MAX_SAME_PERSON_DISTANCE + 2 * np.maximum(spread[:, None], spread[: len(long)])
-    near = distance < np.maximum(impostor_limit, limit)
-    pairs = np.argwhere(near & ~concurrent)
-    for a, b in pairs[np.lexsort((distance[tuple(pairs.T)], pairs[:, 0] >= len(long)))].tolist():
-        group, other = person == person[a], person[: len(long)] == person[b]
-        placed = a >= len(long) and person[a] != a
-        if person[a] != person[b] and not placed and not concurrent[group][:, other].any():
-            person[group] = person[b]
-    for tracklet, label in zip(tracklets, person.tolist(), strict=True):
-        tracklet.person = label if label < len(long) else -1
-
-
-def _tracklet_distances(
-    a: Sequence[_TileTracklet], b: Sequence[_TileTracklet]
-) -> tuple[FloatArray, BoolArray]:
-    """Give the distance of each tracklet of `a` to each of `b`, and whether they overlap."""
-    appearances = np.array([tracklet.appearance for tracklet in b])
-    backdrops = np.array([tracklet.backdrop for tracklet in b])
-    scenes = np.array([tracklet.scene for tracklet in b])
-    starts, ends = np.transpose([(tracklet.start, tracklet.end) for tracklet in b])
-    distances = []
-    for tracklet in a:
-        person = appearance_distance(tracklet.appearance, appearances)
-        backdrop = _BACKDROP_WEIGHT * np.abs(tracklet.backdrop - backdrops).mean(axis=1)
-        discount = 1 - _SCENE_WEIGHT * _scene_similarity(tracklet.scene, scenes)
-        distances.append((person + np.minimum(backdrop, _MAX_BACKDROP_DISTANCE)) * discount)
-    concurrent = [(tracklet.start < ends) & (starts < tracklet.end) for tracklet in a]
-    return np.array(distances), np.array(concurrent)
-
-
-def _scene_similarity(scene: FloatArray, others: FloatArray) -> FloatArray:
-    """Score from 0 to 1 whether each of `others` shows the same furniture. A bare wall is 0."""
-    marked = np.hypot(*np.gradient(scene)) > _SCENE_EDGE
-    marked = marked | (np.hypot(*np.gradient(others, axis=(1, 2))) > _SCENE_EDGE)
-    same = (marked & (np.abs(others - scene) < _SCENE_EDGE / 2)).sum(axis=(1, 2))
-    return np.asarray(np.interp(same / marked.sum(axis=(1, 2)).clip(1), _SAME_SCENE_RANGE, (0, 1)))
+def _tile_boxes(seats: IntArray) -> dict[Box, Box]:
+    """Map each box to the commonest of those that are the same tile."""
+    boxes, counts = np.unique(seats, axis=0, return_counts=True)
+    usual: dict[Box, Box] = {}
+    for box in map(Box._make, boxes[np.argsort(-counts, kind="stable")].tolist()):
+        usual[box] = next((other for other in usual.values() if same_tile(box, other)), box)
+    return usual
 
 
 def _speaker_view_tracklets(tracklets: Sequence[_TileTracklet], large: float) -> set[_TileTracklet]:
@@ -384,31 +297,6 @@ def _spans_of(tracklets: Iterable[_TileTracklet]) -> Spans:
     return union(extents, bridge=(_CUT_TICKS + 1) / VIDEO_RATE)
 
 
-def _bridge_occlusions(tracklets: Sequence[_TileTracklet]) -> None:
-    """Give short unidentified tracklets to the tile's previous occupant.
-
-    A hand or a page before the face, or a turn, then makes neither a new person nor a gap.
-    """
-    people = _by_person(tracklets)
-    times = {person: _spans_of(track) for person, track in people.items()}
-    for person, track in people.items():
-        for holder in set(people) - {person}:
-            seats = {tracklet.seat for tracklet in people[holder]}
-            brief = duration(times[person]) < _BRIEF_SHARE * duration(times[holder])
-            inside = all(tracklet.seat in seats and tracklet.follows for tracklet in track)
-            if brief and inside and not len(intersect(times[person], times[holder])):
-                for tracklet in track:
-                    tracklet.person = -1
-    for tracklet in tracklets:
-        if (last := tracklet.follows) is None:
-            continue
-        elsewhere = map(tracklet.overlaps, people.get(last.person, ()))
-        if tracklet.person < 0 and not tracklet.replaced and not any(elsewhere):
-            tracklet.person = last.person
-        if tracklet.person == last.person >= 0:
-            last.end = max(tracklet.start, last.end)
-
-
 def _by_person(tracklets: Iterable[_TileTracklet]) -> dict[int, list[_TileTracklet]]:
     people: dict[int, list[_TileTracklet]] = {}
     for tracklet in (tracklet for tracklet in tracklets if tracklet.person >= 0):
@@ -427,7 +315,7 @@ def _without_photos(tracklets: Iterable[_TileTracklet]) -> list[list[_TileTrackl
     people = _by_person(
         tracklet
         for tracklet in tracklets
-        if any(iou(Box(0, 0, *tracklet.seat[2:]), size) > _MIN_SAME_TILE_IOU for size in sizes)
+        if any(same_tile(Box(0, 0, *tracklet.seat[2:]), size) for size in sizes)
     ).values()
     movers = [_spans_of(track) for track in people if any(tracklet.moves for tracklet in track)]
     return [
@@ -460,7 +348,7 @@ def _describe_tile(frame: Frame, picture: Pixels, tile: Tile) -> tuple[FloatArra
     sides = np.hstack([above[:, :quarter], above[:, -quarter:]])
     backdrop = log_colours(sides).mean(axis=(0, 1))
     if not tile.faces:
-        return np.full(SHADING.stop, np.nan), backdrop
+        return np.full(VALUES, np.nan), backdrop
     return appearance_descriptor(frame, tile.faces[0], within=tile.seat), backdrop
 
 

@@ -9,8 +9,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from teamsignals.core.signal import FloatArray
-from teamsignals.formats.media.video import Pixels
+from teamsignals.core.signal import BoolArray, FloatArray
+from teamsignals.formats.media.video import Pixels, Video
 
 Similarity = NDArray[np.complex128]  # (..., 2): a and b
 
@@ -99,6 +99,13 @@ def compensated(before: Pixels, after: Pixels, motion: Similarity) -> Pixels:
     return cv2.warpAffine(
         before, matrix, before.shape[::-1], after.copy(), cv2.INTER_CUBIC, cv2.BORDER_TRANSPARENT
     )
+
+
+def is_moving(steps: Similarity, video: Video) -> BoolArray:
+    """Mark the `steps` (tick, 2) that shift a corner of the picture by more than noise."""
+    corners = np.array([0, video.width, 1j * video.height, video.width + 1j * video.height])
+    shift = np.abs((steps[:, :1] - 1) * corners + steps[:, 1:]).max(axis=1)
+    return np.asarray(~(shift < _MIN_SHIFT * video.width / video.grey_size[0]))
 
 
 def accumulated(steps: Similarity) -> Similarity:

@@ -41,7 +41,7 @@ from teamsignals.sensing.video.boxes import (
     boxes_outside,
     main_box,
 )
-from teamsignals.sensing.video.camera_motion import STILL, Similarity, accumulated, stabilised
+from teamsignals.sensing.video.camera_motion import Similarity, accumulated, is_moving, stabilised
 from teamsignals.sensing.video.crops import crop_step
 from teamsignals.sensing.video.decode import (
     STRETCH,
@@ -192,7 +192,7 @@ def bodies_of(
     changes.erase(~np.any([kept_ticks(row) for row in rows], axis=0))
     seated = seated_cells(video, list(map(main_box, seats)))
     motion = motion_energy(changes, seated, options.motion_threshold, tiles=shot.call)
-    middle, moving = changes.middle, (changes.camera != STILL).any(axis=1)
+    middle, moving = changes.middle, is_moving(changes.camera, video)
     motion, camera = motion._replace(moving=moving), accumulated(changes.camera)
     del changes
     walked = seat_crossings(by_tick(pieces, records[BlobExtractor], seats), seats, video)
@@ -366,8 +366,8 @@ def _background_notes(
     """Tell of a camera that moves, and of whose movement went with it or with the background."""
     name = video.path.name
     if moving.mean() > _NOTED_SHARE:
-        text = f"The camera moves {moving.mean():.0%} of the time. Its motion was taken out."
-        yield Note(name, text)
+        text = f"The camera moves {moving.mean():.0%} of the time. Its motion was taken out"
+        yield Note(name, f"{text}, but dense trajectories cannot be measured meanwhile.")
     if carried:
         text = (
             f"Head and hand movement of {listing(sorted(carried))} are left out while the camera "

@@ -40,7 +40,7 @@ _MIN_WALK = 1.5  # shoulder widths travelled; further than anyone leans
 _WALKER_MARGIN = 0.25  # shoulder widths around a blob
 _MAX_TRACK_GAP = 8  # ticks for which a blob may vanish
 _PADDING_TICKS = 5  # added on both sides of a crossing
-_MAX_COVERED = (0.1, 0.5)  # share of a box that a member's blob may cover: at rest, and walking too
+_MAX_COVERED = 0.1  # share of another's box that a walking member may cover
 _MAX_PAUSE = 2 * VIDEO_RATE  # ticks between two crossings, in which the walker only stopped
 
 # Occupancy.
@@ -142,18 +142,14 @@ def seat_crossings(blobs: Blobs, seats: Sequence[Seat], video: Video) -> BoolArr
     for track in _link_blobs(blobs.values):
         tall = (blob for blob in track.values() if blob[3] - blob[1] >= _MIN_WALKER_HEIGHT * width)
         if abs(sum(blob[4] for blob in tall)) >= _MIN_WALK * width:
-            for tick, blob in track.items():
-                reach = blob[:4] + _WALKER_MARGIN * width * np.array([-1, -1, 1, 1])
-                first, last = max(0, tick - _PADDING_TICKS), tick + _PADDING_TICKS
-                reached = _boxes_overlap(reach, corners[tick])
-                # A blob in a walking member's box is that member, unless two walk as one blob.
-                if (theirs := reached & walking[tick]).any():
-                    covered = _covered_share(blob[:4], corners[tick])
-                    merged = theirs & (covered > _MAX_COVERED[1])
-                    reached = (~theirs & (covered > _MAX_COVERED[0])) | (
-                        merged & (merged.sum() > 1)
-                    )
-                hit[first : last + 1] |= reached
+            at, edges = list(track), np.array([*track.values()])[:, None, :4]
+            reach = edges + _WALKER_MARGIN * width * np.array([-1, -1, 1, 1])
+            reached = _boxes_overlap(reach, corners[at])
+            # A blob that mostly goes with a walking member's box is that member.
+            if (theirs := (reached & walking[at]).mean(axis=0) > 0.5).any():
+                reached = ~theirs & (_covered_share(edges, corners[at]) > _MAX_COVERED)
+            for tick, crossed in zip(at, reached, strict=True):
+                hit[max(0, tick - _PADDING_TICKS) : tick + _PADDING_TICKS + 1] |= crossed
     for seat in hit.T:
         for start, end in runs(seat).ravel()[1:-1].reshape(-1, 2):
             seat[start:end] = end - start <= _MAX_PAUSE
@@ -210,13 +206,13 @@ def _link_blobs(values: FloatArray) -> list[dict[int, FloatArray]]:
 
 
 def _boxes_overlap(a: FloatArray, b: FloatArray) -> BoolArray:
-    return np.asarray(((a[:2] < b[..., 2:]) & (b[..., :2] < a[2:])).all(axis=-1))
+    return np.asarray(((a[..., :2] < b[..., 2:]) & (b[..., :2] < a[..., 2:])).all(axis=-1))
 
 
-def _covered_share(blob: FloatArray, boxes: FloatArray) -> FloatArray:
-    """Measure the share of each of `boxes` (left, top, right, bottom) that a blob covers."""
-    both = np.minimum(blob[2:], boxes[:, 2:]) - np.maximum(blob[:2], boxes[:, :2])
-    return np.asarray(both.clip(0).prod(axis=1) / (boxes[:, 2:] - boxes[:, :2]).prod(axis=1))
+def _covered_share(blobs: FloatArray, boxes: FloatArray) -> FloatArray:
+    """Measure the share of `boxes` that `blobs` cover, all as left, top, right and bottom."""
+    both = np.minimum(blobs[..., 2:], boxes[..., 2:]) - np.maximum(blobs[..., :2], boxes[..., :2])
+    return np.asarray(both.clip(0).prod(axis=-1) / (boxes[..., 2:] - boxes[..., :2]).prod(axis=-1))
 
 
 def _tracked_ticks(size: FloatArray, moving: BoolArray) -> BoolArray:

@@ -3,7 +3,7 @@
 python benchmarks/words.py DATA OUT [PART ...]
 
 The parts are formats, response, strangers and skill, which run by default, and embeddings. That
-needs the package tokenizers, and downloads all-MiniLM-L6-v2 from Hugging Face.
+needs the package tokenizers (under 0.23), and downloads all-MiniLM-L6-v2 from Hugging Face.
 """
 
 import shutil

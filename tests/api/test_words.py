@@ -11,7 +11,6 @@ from study_folders import write_files
 
 import teamsignals
 
-TEAMS = 10
 SENTENCE = "purple walrus invoices"
 SETTINGS = """
 time = { segment = 30 }
@@ -24,10 +23,10 @@ outcomes.score = { dimension = "task", worst = 0, best = 100 }
 ON = "[words]\nuse = true\n"
 
 
-def study(folder, words=ON):
+def study(folder, words=ON, teams=10):
     """Timing is random. The better a segment is rated, the more it says great, and not stuck."""
     rng, files, meetings, ratings = np.random.default_rng(0), {}, [], []
-    for team, level in enumerate(np.linspace(0.15, 0.85, TEAMS)):
+    for team, level in enumerate(np.linspace(0.15, 0.85, teams)):
         rows, levels = [], level + rng.permutation([-0.15, 0, 0.15])
         for i in range(30):
             mood = np.where(rng.random(6) < levels[i // 10], "great", "stuck")
@@ -102,3 +101,20 @@ def test_words_stand_beside_fused_and_are_dropped_by_default(tmp_path):
     assert "Codes are made from words" in on.report.read_text("utf-8")
     assert b"walrus" not in contents(on.folder)
     assert b"stuck" not in contents(on.folder / "model")
+
+
+def test_forget_erases_a_meetings_words_and_the_chance_that_drew_on_them(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    folder = study(tmp_path / "study", teams=5)
+    results = teamsignals.analyze(folder, jobs=1)
+
+    def pairs():
+        return teamsignals.open_results(results.folder).table("pairs").query("signal == 'words'")
+
+    assert pairs().query("scope == 'meeting'")["chance"].notna().all()
+    assert b"walrus" not in contents(results.folder)
+    assert b"walrus" in contents(tmp_path / "cache")
+    teamsignals.forget(folder, meetings=["m0", "m1", "m2", "m3"])
+    assert b"walrus" not in contents(tmp_path / "cache")
+    assert pairs()["chance"].isna().all()
+    assert pairs()["value"].notna().any()

@@ -309,7 +309,8 @@ def _coarse_timing(transitions: _Transitions) -> str:
         return "most turns start exactly where the last one ends, as subtitles do"
     # Differences, since a clock's offset moves the grid.
     steps = np.array([np.diff(transitions.answers.start), transitions.gap[1:]])
-    if np.mean(np.abs(steps - steps.round()) < _GRID_TOLERANCE) > _MOSTLY:
+    on_grid = np.mean(np.abs(steps - steps.round()) < _GRID_TOLERANCE) > _MOSTLY
+    if on_grid and transitions.gap.min() < 1 - _GRID_TOLERANCE:  # else all are long enough to tell
         return "the turns are timed to whole seconds"
     return ""
 

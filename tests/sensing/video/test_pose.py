@@ -1,5 +1,7 @@
 """The tracked head repeats, shows what was planted in real pictures, and follows its box."""
 
+from itertools import islice
+
 import cv2
 import numpy as np
 import pytest
@@ -90,6 +92,15 @@ def test_what_passes_before_a_face_is_not_its_movement(anchor, tmp_path):
     assert np.isnan(speed[30:39]).all()
     assert np.isfinite(speed).mean() > 0.75
     assert np.nanmax(speed) < 0.2
+
+
+def test_a_close_up_is_not_mixed_with_the_faces_beside_it(data):
+    video = open_video(data / "conversations" / "three-tiles.mp4")
+    extractor = PoseExtractor(video, [Box(0, 0, 434, 720)])
+    for tick in islice(ticks_of(read_frames(video), video, 0), 3):
+        extractor.feed(tick)
+    face = extractor.finish().joints[:3, 0, :11, 0]
+    assert 140 < face.min() < face.max() < 340  # his ears, in the picture
 
 
 def test_the_quantised_model_agrees_with_the_exact_one(data):

@@ -48,7 +48,8 @@ _MAX_SIDEWAYS = 1.0  # times its depth, that the face moves across during a dip;
 _MAX_NOD_GAP = 0.3  # s; nearer dips are one bout of nodding
 _MAX_BRIDGED_STEPS = 3  # unknown ones in a row, across which a nod is still seen
 _MIN_WALK_SPEEDS = (0.4, 0.4, 0.8)  # shoulder widths a second: across, down, and in noisier depth
-_MIN_WALK_LENGTH = 1.25  # shoulder widths: a step, and further than people lean in a chair
+_WALK_LENGTHS = (1.0, 1.5)  # shoulder widths: as far as people lean in a chair, and a full step
+_WALKING = 0.5  # the weight, from 0 to 1 between those lengths, from which a movement is a walk
 _WALK_SMOOTHING = 9  # ticks (0.6 s): a step of the gait
 _SIZE_SMOOTHING = 31  # ticks (2 s), over which a walker's size is taken
 _MAX_GROWTH = 0.04  # of that size in a tick; more is the tracker's jump
@@ -144,29 +145,7 @@ def walking(skeleton: FloatArray) -> BoolArray:
     A walk is an unbroken movement of the neck that ends more than a step from where it began.
     Coming nearer counts too if the hips are in view; without them, a turn looks the same.
     """
-    skeleton = _in_picture(skeleton)
-    neck, size = skeleton[:, SHOULDERS, XY].mean(axis=1), body_size(skeleton)
-    walks, known = np.zeros(len(skeleton), bool), np.isfinite(neck[:, 0]) & (size > 0)
-    if known.sum() < _WALK_SMOOTHING:
-        return walks
-    neck, size = neck[known], size[known]
-    upright = np.isfinite(skeleton[:, HIPS, 0][known]).any(axis=1)
-    nearness = np.nan_to_num(np.log(_running_median(np.where(upright, size, np.nan))))
-    steps = np.column_stack(
-        [
-            np.diff(neck, axis=0, prepend=neck[:1]) / _running_median(size)[:, None],
-            np.diff(nearness, prepend=nearness[0]).clip(-_MAX_GROWTH, _MAX_GROWTH)
-            * _NEAREST_WALKER,
-        ]
-    )
-    steps = scipy.ndimage.uniform_filter1d(steps, _WALK_SMOOTHING, axis=0)
-    moving = np.linalg.norm(steps * VIDEO_RATE / _MIN_WALK_SPEEDS, axis=1) > 1
-    bouts = runs(moving)
-    path = np.cumsum(np.pad(steps, [(1, 0), (0, 0)]), axis=0)
-    far = np.linalg.norm(path[bouts[:, 1]] - path[bouts[:, 0]], axis=1) > _MIN_WALK_LENGTH
-    moving[moving] = far.repeat(bouts[:, 1] - bouts[:, 0])
-    walks[known] = moving
-    return walks
+    return _walk_weight(skeleton) > _WALKING
 
 
 def shoulder_width(skeleton: FloatArray) -> FloatArray:
@@ -179,7 +158,7 @@ def head_movement(skeleton: FloatArray, trusted: BoolArray) -> FloatArray:
 
     While the person walks, it is the speed against the shoulders.
     """
-    return _speed(_own_steps(skeleton, HEAD, trusted, walking(skeleton)))
+    return _speed(_own_steps(skeleton, HEAD, trusted, _walk_weight(skeleton)))
 
 
 def hand_movement(skeleton: FloatArray, trusted: BoolArray) -> FloatArray:
@@ -188,10 +167,10 @@ def hand_movement(skeleton: FloatArray, trusted: BoolArray) -> FloatArray:
     While the person walks, it is the speed against the shoulders, and only of a raised hand: one
     that hangs swings with the gait.
     """
-    walks = walking(skeleton)
+    walks = _walk_weight(skeleton)
     steps, points = _own_steps(skeleton, WRISTS, trusted, walks), _in_picture(skeleton)
     forearms = points[:, WRISTS, XY] - points[:, ELBOWS, XY]
-    steps[walks[:, None] & (forearms[..., 1] > np.abs(forearms[..., 0]))] = np.nan
+    steps[(walks[:, None] > _WALKING) & (forearms[..., 1] > np.abs(forearms[..., 0]))] = np.nan
     return _speed(steps)
 
 
@@ -229,8 +208,8 @@ def nods(skeleton: FloatArray, trusted: BoolArray) -> tuple[Spans, BoolArray]:
     Returns the bouts in seconds from the first tick, and the ticks that could show a nod. A
     walker's head bobs, so those of a walk could not.
     """
-    walks = walking(skeleton)
-    steps = _own_steps(skeleton, [*HEAD[:3], *SHOULDERS], trusted & ~walks, walks)
+    walks = _walk_weight(skeleton)
+    steps = _own_steps(skeleton, [*HEAD[:3], *SHOULDERS], trusted & (walks <= _WALKING), walks)
     face, body = _bridged(mean(steps[:, :3], axis=1)), _bridged(mean(steps[:, 3:], axis=1))
     visible = np.isfinite(face[:, 1])
     paths = (np.cumsum(np.nan_to_num(step), axis=0) for step in (face - np.nan_to_num(body), face))
@@ -350,6 +329,33 @@ def _running_median(values: FloatArray) -> FloatArray:
     return np.asarray(np.interp(np.arange(len(values)), known, smooth))
 
 
+def _walk_weight(skeleton: FloatArray) -> FloatArray:
+    """Rate each tick from 0 (in place) to 1 (walking). A hard limit would not repeat."""
+    skeleton = _in_picture(skeleton)
+    neck, size = skeleton[:, SHOULDERS, XY].mean(axis=1), body_size(skeleton)
+    weight, known = np.zeros(len(skeleton)), np.isfinite(neck[:, 0]) & (size > 0)
+    if known.sum() < _WALK_SMOOTHING:
+        return weight
+    neck, size = neck[known], size[known]
+    upright = np.isfinite(skeleton[:, HIPS, 0][known]).any(axis=1)
+    nearness = np.nan_to_num(np.log(_running_median(np.where(upright, size, np.nan))))
+    steps = np.column_stack(
+        [
+            np.diff(neck, axis=0, prepend=neck[:1]) / _running_median(size)[:, None],
+            np.diff(nearness, prepend=nearness[0]).clip(-_MAX_GROWTH, _MAX_GROWTH)
+            * _NEAREST_WALKER,
+        ]
+    )
+    steps = scipy.ndimage.uniform_filter1d(steps, _WALK_SMOOTHING, axis=0)
+    moving = np.linalg.norm(steps * VIDEO_RATE / _MIN_WALK_SPEEDS, axis=1) > 1
+    bouts = runs(moving)
+    path = np.cumsum(np.pad(steps, [(1, 0), (0, 0)]), axis=0)
+    lengths = np.linalg.norm(path[bouts[:, 1]] - path[bouts[:, 0]], axis=1)
+    each = np.interp(lengths, _WALK_LENGTHS, (0, 1))
+    weight[np.flatnonzero(known)[moving]] = each.repeat(bouts[:, 1] - bouts[:, 0])
+    return weight
+
+
 def _usual(values: FloatArray, walks: BoolArray) -> FloatArray:
     """Replace values by their median between two `walks`, and by a running one during a walk."""
     usual = _running_median(values) if walks.any() else np.empty(len(values))
@@ -359,14 +365,14 @@ def _usual(values: FloatArray, walks: BoolArray) -> FloatArray:
 
 
 def _own_steps(
-    skeleton: FloatArray, joints: list[int], trusted: BoolArray, walks: BoolArray
+    skeleton: FloatArray, joints: list[int], trusted: BoolArray, walks: FloatArray
 ) -> FloatArray:
     """Give the step of `joints` to each tick in shoulder widths, less the neck's during `walks`."""
     skeleton = _in_picture(skeleton)
-    size = _usual(body_size(skeleton), walks)
+    size = _usual(body_size(skeleton), walks > _WALKING)
     steps = np.diff(skeleton[:, joints, XY], axis=0, prepend=np.nan)
     neck = np.diff(skeleton[:, SHOULDERS, XY].mean(axis=1), axis=0, prepend=np.nan)
-    steps[walks] -= neck[walks, None]
+    steps[walks > 0] -= (walks[:, None] * neck)[walks > 0, None]
     return np.asarray(steps / np.where(trusted & (size > 0), size, np.nan)[:, None, None])
 
 

@@ -51,6 +51,7 @@ _BODY_ROI = 5.7  # shoulder widths across, likewise
 SHOULDERS_PER_FACE = 1.8  # a shoulder width over the width of a face's box
 _SAME_BODY_DISTANCE = 0.08  # of the square searched; detections with nearer heads are one
 _MASK_MARGIN = 0.1  # shoulder widths into a hidden box, within which a joint is partly visible
+_MAX_CLOSE_UP = 1.5  # shoulder widths along a seat's shorter side
 _MIN_OCCUPANT_SIZE = 0.12  # shoulder width over a seat's shorter side; less is someone far behind
 
 
@@ -188,6 +189,15 @@ def find_occupant(frame: "Frame", seat: Box, hidden: Sequence[Box]) -> Pose | No
         if pose and sits_in(pose, seat):
             return pose
     return None
+
+
+def is_close_up(frame: "Frame", seat: Box) -> bool:
+    """Check whether a seat holds little more than a head and shoulders.
+
+    The pose model's ROI then reaches far beyond it, and faces there would be mixed into the pose.
+    """
+    head = find_seated_face(frame, seat, [])
+    return head is not None and min(seat.width, seat.height) < _MAX_CLOSE_UP * head.size
 
 
 def sits_in(person: Pose, seat: Box) -> bool:

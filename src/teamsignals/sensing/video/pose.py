@@ -37,6 +37,7 @@ from teamsignals.sensing.video.landmarks import (
     body_size,
     estimate_pose,
     find_occupant,
+    is_close_up,
     sits_in,
 )
 
@@ -66,8 +67,8 @@ class PoseRecord:
 class PoseExtractor:
     """Track one skeleton in each box.
 
-    With `every_frame`, the model runs at every tick. Where the boxes are a call's `tiles`, it is
-    shown nothing outside them.
+    With `every_frame`, the model runs at every tick. It is shown nothing outside a close-up,
+    nor outside a box that is one of a call's `tiles`.
     """
 
     RECORD: ClassVar[type] = PoseRecord
@@ -125,6 +126,7 @@ class _PersonTracker:
 
     def __init__(self, seat: Box, every_frame: bool, tile: bool) -> None:
         self._every_frame, self._tile = every_frame, tile
+        self._confined = tile  # whether the model is shown only the box
         self._joints = nan_stretch(JOINTS, len(POSE_VALUES))
         self._modelled = np.zeros(STRETCH, bool)
         self._flow = JointSteps(np.zeros((STRETCH, JOINTS, 2)), np.zeros((STRETCH, PARTS)))
@@ -194,6 +196,7 @@ class _PersonTracker:
             return
         person, roi_pose = self._estimate(tick, exact=True), self._roi_pose
         if person is None or roi_pose is None or person.presence < _CHECKPOINT_PRESENCE:
+            self._confined = self._tile or is_close_up(tick.frame, tick.box)
             person = roi_pose = find_occupant(tick.frame, tick.box, self._hidden(tick))
         elif math.dist(person.neck, roi_pose.neck) > _MAX_ROI_SHIFT * person.head.size:
             roi_pose = person._replace(square=person.next_square)
@@ -204,7 +207,7 @@ class _PersonTracker:
         self._wait = 1 if person else min(3 * self._wait, _MAX_RETRY_TICKS)
 
     def _hidden(self, tick: _TrackedTick) -> list[Box]:
-        return boxes_outside(tick.box) if self._tile else []
+        return boxes_outside(tick.box) if self._confined else []
 
     def _estimate(self, tick: _TrackedTick, *, exact: bool = False) -> Pose | None:
         """Run the model: the quantised one, unless the result must be `exact` to place the ROI."""

@@ -12,6 +12,8 @@ from teamsignals.formats.media.video import Pixels
 
 # The shape of a line of text, in shares of the picture. Heuristic values.
 _TEXT_COLUMNS = 32  # cells across the picture; a gap between words is narrower
+_MIN_STROKE_EDGES = 2.5  # across such a cell
+_MAX_BUSY_BESIDE = 0.2  # share of the cells just above and below; hands and papers leave more
 _MIN_TEXT_WIDTH = 0.2
 _TEXT_HEIGHT_RANGE = (0.012, 0.14)  # up to two lines of subtitles
 
@@ -21,24 +23,34 @@ _MAX_CAMERA_CORRELATION = 0.2  # of a head with the camera; two such heads share
 _SHAKE_TICKS = 3  # over which they are compared: a hand's shake is slower, and noise is faster
 
 
-def text_rows(changed: Pixels) -> BoolArray:
-    """Mark the rows of a mask of `changed` pixels in which a ticker runs or a caption changes.
+def text_regions(changed: Pixels) -> list[tuple[slice, slice]]:
+    """Find where a ticker runs or a caption changes, in a mask (0 or 255) of `changed` pixels.
 
     Text changes in many short strokes, within a band that is wide, level and thin.
     """
-    height, width = changed.shape
-    rows, step = changed[::2], max(1, width // _TEXT_COLUMNS)
-    strokes = cv2.absdiff(rows[:, 1:], rows[:, :-1])
-    busy = (cv2.boxFilter(strokes, -1, (step, 1))[:, step // 2 :: step] > 255 / step).view(np.uint8)
+    rows, step = changed[::2], max(1, changed.shape[1] // _TEXT_COLUMNS)
+    strokes = cv2.boxFilter(cv2.absdiff(rows[:, 1:], rows[:, :-1]), -1, (step, 1))
+    busy = (strokes[:, step // 2 :: step] > 255 * _MIN_STROKE_EDGES / step).view(np.uint8)
     least, most = (max(2, round(share * len(rows))) for share in _TEXT_HEIGHT_RANGE)
-    line = np.ones((least, round(_MIN_TEXT_WIDTH * _TEXT_COLUMNS)), np.uint8)
+    busy = cv2.morphologyEx(busy, cv2.MORPH_CLOSE, np.ones((1, 3), np.uint8), borderValue=(0,))
+    line = np.ones((least, round(_MIN_TEXT_WIDTH * _TEXT_COLUMNS) | 1), np.uint8)
     if not cv2.erode(busy, line, borderValue=(0,)).any():
-        return np.zeros(height, bool)
-    joined = cv2.morphologyEx(busy, cv2.MORPH_CLOSE, np.ones((least, 1), np.uint8))
-    tall = cv2.morphologyEx(joined, cv2.MORPH_OPEN, np.ones((most, 1), np.uint8), borderValue=(0,))
-    text = cv2.morphologyEx(busy & ~tall, cv2.MORPH_OPEN, line, borderValue=(0,)).max(axis=1)
-    whole = cv2.dilate(text, np.ones((2 * least + 1, 1), np.uint8))  # ascenders and descenders
-    return np.asarray(whole.ravel().repeat(2)[:height] > 0)
+        return []
+    joined = cv2.morphologyEx(busy, cv2.MORPH_CLOSE, np.ones((least | 1, 1), np.uint8))
+    upright = np.ones((most | 1, 1), np.uint8)
+    tall = cv2.morphologyEx(joined, cv2.MORPH_OPEN, upright, borderValue=(0,))
+    text = cv2.morphologyEx(busy & ~tall, cv2.MORPH_OPEN, line, borderValue=(0,))
+    regions = []
+    for x, y, width, height, _ in cv2.connectedComponentsWithStats(text)[2][1:].tolist():
+        # Letters rise and descend beyond that, and a line that is this long goes further still.
+        down = slice(2 * max(y - least, 0), 2 * (y + height + least))
+        more = width if 3 * width > _TEXT_COLUMNS else 1
+        beside = busy[
+            [max(y - least - 1, 0), min(y + height + least, len(busy) - 1)], x : x + width
+        ]
+        if beside.mean(axis=1).max() < _MAX_BUSY_BESIDE or y + height + least >= len(busy):
+            regions.append((down, slice(max(x - more, 0) * step, (x + width + more) * step)))
+    return regions
 
 
 def without_shared(energy: FloatArray, cells: FloatArray) -> tuple[FloatArray, BoolArray]:

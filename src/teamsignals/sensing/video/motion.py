@@ -14,7 +14,7 @@ import numpy as np
 from teamsignals.core.signal import VIDEO_RATE, BoolArray, FloatArray
 from teamsignals.core.study import Box
 from teamsignals.formats.media.video import Frame, Pixels, Video, scale_levels
-from teamsignals.sensing.video.background import text_rows
+from teamsignals.sensing.video.background import text_regions
 from teamsignals.sensing.video.boxes import area, box_slices, neighbours, overlap
 from teamsignals.sensing.video.camera_motion import (
     STILL,
@@ -104,8 +104,8 @@ class MotionExtractor:
             record.camera[row] = UNKNOWN if motion is UNKNOWN else step * [1, 1 / self._scale]
         change, record.light[row] = frame_difference(earlier, later)
         changed = cv2.threshold(change, _CHANGE_THRESHOLD, 255, cv2.THRESH_BINARY)[1]
-        text = text_rows(changed)
-        change[text] = changed[text] = 0
+        for text in text_regions(changed):
+            change[text] = changed[text] = 0
         for seat, (part, mask) in self._seats.items():
             own = change[part]
             if tick.walking and tick.walking[seat]:

@@ -40,7 +40,7 @@ _MIN_WALK = 1.5  # shoulder widths travelled; further than anyone leans
 _WALKER_MARGIN = 0.25  # shoulder widths around a blob
 _MAX_TRACK_GAP = 8  # ticks for which a blob may vanish
 _PADDING_TICKS = 5  # added on both sides of a crossing
-_MAX_COVERED = 0.1  # share of another's box that a walking member may cover
+_MAX_COVERED = 0.25  # share of another's box that a walking member may cover
 _MAX_PAUSE = 2 * VIDEO_RATE  # ticks between two crossings, in which the walker only stopped
 
 # Occupancy.

@@ -17,6 +17,7 @@ from teamsignals.sensing.job import Job
 from teamsignals.sensing.video.boxes import KeptVideo, TrackSegment
 from teamsignals.sensing.video.decode import Step, concatenate_records, extract, plan
 from teamsignals.sensing.video.motion import frame_difference
+from teamsignals.sensing.video.people.detect import colour_picture
 from teamsignals.sensing.video.people.rooms import sample_kept_frames
 from teamsignals.sensing.video.people.tile_tracks import (
     TileExtractor,
@@ -24,7 +25,7 @@ from teamsignals.sensing.video.people.tile_tracks import (
     small_grey,
     track_gallery,
 )
-from teamsignals.sensing.video.people.tiles import colour_picture, detect_layout
+from teamsignals.sensing.video.people.tiles import detect_layout
 
 # Heuristic values.
 _KEYFRAME_STEP = 30.0  # s of video for each keyframe that is checked

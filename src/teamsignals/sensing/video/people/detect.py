@@ -327,7 +327,7 @@ def survey(frames: Iterable[Frame], detector: Detector | None = None) -> Room:
     room_detector, sampled, framed = RoomDetector(Room(), detector), [], []
     for frame in frames:
         sampled.append(room_detector.detect(frame, search=True))
-        framed += [(frame.video, frame.grey)] * len(sampled[-1].people)
+        framed += [(frame.video, colour_picture(frame))] * len(sampled[-1].people)
     detections = [detection for frame in sampled for detection in frame.people]
     found = live_tracklets(sampled)[1]
     tracklets = [rows for rows in found if len(rows) > 1]
@@ -364,6 +364,11 @@ def live_tracklets(frames: Sequence[SampledFrame]) -> tuple[Detections, list[Int
 def body_box(head: Head, standing: bool = False) -> Box:
     """Make the box around someone's head, trunk and hands."""
     return head.box(*_EXTENT[:2], _EXTENT[2 + standing])
+
+
+def colour_picture(frame: Frame) -> Pixels:
+    """Convert the whole of `frame` to RGB, at the size of its grey picture."""
+    return frame.colour((0, 0, frame.video.width, frame.video.height), *frame.video.grey_size)
 
 
 def face_windows(video: Video) -> list[Square]:

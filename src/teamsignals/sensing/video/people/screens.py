@@ -5,7 +5,7 @@ board covers its lower edge, and a table's edge runs on past them.
 """
 
 from collections.abc import Sequence
-from itertools import product
+from itertools import combinations, product
 
 import cv2
 import numpy as np
@@ -14,40 +14,58 @@ from teamsignals.core.signal import FloatArray
 from teamsignals.core.study import Box
 from teamsignals.formats.media.video import Pixels, Video
 from teamsignals.measure.moments import median
-from teamsignals.sensing.video.boxes import area
+from teamsignals.sensing.video.boxes import area, box_slices, inside
 from teamsignals.sensing.video.landmarks import Head
 
 # Heuristic values.
+_REACH = 3.5  # shoulder widths from a head, within which its screen lies
+_SHOULDER_PIXELS = 80  # at most, in the picture that is searched
 _EDGE_LEVELS = (20, 50)  # Canny's two thresholds
 _MAX_SLOPE = 0.35  # of an edge, as a screen seen from the side has
 _LINES = 6  # the longest on each side of the head, which are tried
 _ASPECT_RANGE = (0.9, 2.4)  # width over height, likewise
-_MIN_SUPPORT = 0.9  # share of each edge that shows; furniture in real rooms reached 0.8
+_MIN_SUPPORT = 0.85  # share of each edge that shows; furniture in real rooms reached 0.7
 _SAMPLES = 32  # points along an edge
 
 
 def find_screens(seen: Sequence[tuple[Video, Pixels, Head]]) -> list[Box]:
-    """Find the screens that some of a room's heads are on, each head with a grey frame of it.
+    """Find the screens that some of a room's heads are on, each head with an RGB picture of it.
 
-    Frames that would fill the picture if everyone had one are the tiles of a broadcast, unless the
-    face in them is out of scale. And someone must be in the room.
+    A broadcast's tiles are no screens. They show everyone at one scale, and either would fill the
+    picture if everyone had one, or put the others' heads one above another.
     """
     screens, typical = [], median(np.array([head.size for _, _, head in seen]))
-    for video, grey, head in seen if len(seen) > 1 else ():
-        support, box = _framing(video, grey, head)
+    for video, picture, head in seen if len(seen) > 1 else ():
+        support, box = _framing(video, picture, head)
         fills = 2 * len(seen) * area(box) > video.width * video.height
-        if support > _MIN_SUPPORT and not (fills and 3 / 4 < head.size / typical < 4 / 3):
+        if support > _MIN_SUPPORT and not (fills and _same_scale(head.size, typical)):
             screens.append(box)
-    return screens if len(screens) < len(seen) else []
+    others = [h for _, _, h in seen if not any(inside(h.at, screen) for screen in screens)]
+    stacked = any(
+        abs(a.at[1] - b.at[1]) > a.size and _same_scale(a.size, b.size)
+        for a, b in combinations(others, 2)
+    )
+    return screens if others and not stacked else []
 
 
-def _framing(video: Video, grey: Pixels, head: Head) -> tuple[float, Box]:
+def _same_scale(a: float, b: float) -> bool:
+    return 3 / 4 < a / b < 4 / 3
+
+
+def _framing(video: Video, picture: Pixels, head: Head) -> tuple[float, Box]:
     """Find the best frame around a head: the share of its faintest edge that shows, and its box."""
-    scale = grey.shape[1] / video.width
-    at, size = head.at * scale, head.size * scale
-    grey = cv2.GaussianBlur(grey, (3, 3), 0)
-    edges = cv2.Canny(grey, *_EDGE_LEVELS)
-    dx, dy = (np.abs(d) for d in cv2.spatialGradient(grey))
+    scale = picture.shape[1] / video.width
+    rows, columns = box_slices(head.box(_REACH, _REACH, _REACH), scale)
+    origin = np.array([columns.start, rows.start]) / scale
+    zoom = min(1.0, _SHOULDER_PIXELS / head.size / scale)
+    smooth = cv2.resize(cv2.GaussianBlur(picture[rows, columns], (3, 3), 0), None, fx=zoom, fy=zoom)
+    scale *= zoom
+    at, size = (head.at - origin) * scale, head.size * scale
+    edges = cv2.Canny(smooth, *_EDGE_LEVELS)
+    dx, dy = (
+        np.maximum.reduce(cv2.split(cv2.convertScaleAbs(cv2.Sobel(smooth, cv2.CV_16S, *order))))
+        for order in ((1, 0), (0, 1))
+    )
     level, upright = edges * (dy >= dx), (edges * (dx > dy)).T.copy()
     sides = [*_lines_around(level, at, size), *_lines_around(upright, at[::-1], size)]
     if not all(map(len, sides)):
@@ -69,7 +87,7 @@ def _framing(video: Video, grey: Pixels, head: Head) -> tuple[float, Box]:
     width, height = (b - a + d - c)[0], (c - a + d - b)[1]
     support *= (width > _ASPECT_RANGE[0] * height) & (width < _ASPECT_RANGE[1] * height)
     best = (support * (width * height).clip(0) ** 0.01).argmax()  # the bezel's outer edge, at a tie
-    corners = np.array([a, b, c, d])[..., best] / scale
+    corners = np.array([a, b, c, d])[..., best] / scale + origin
     return float(support[best]), Box(*cv2.boundingRect(corners.astype(np.float32)))
 
 
@@ -81,8 +99,9 @@ def _lines_around(edges: Pixels, at: FloatArray, size: float) -> tuple[FloatArra
     lines = np.column_stack([slope, y0 - slope * x0])
     below = lines @ [at[0], 1] - at[1]
     passing = (np.abs(slope) < _MAX_SLOPE) & (np.abs((x0 + x1) / 2 - at[0]) < np.abs(x1 - x0))
-    order = np.argsort(np.abs(below) - np.abs(x1 - x0))
-    above, under = (order[(passing & (side > size / 4))[order]] for side in (-below, below))
+    order = np.flatnonzero(passing)[np.argsort((np.abs(below) - np.abs(x1 - x0))[passing])]
+    order = order[np.sort(np.unique(np.rint(below[order] / 3), return_index=True)[1])]  # once each
+    above, under = (order[(side > size / 4)[order]] for side in (-below, below))
     return lines[above[:_LINES]], lines[under[:_LINES]]
 
 

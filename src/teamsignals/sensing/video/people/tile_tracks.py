@@ -27,11 +27,11 @@ from teamsignals.sensing.video.people.appearance import (
     appearance_descriptor,
     log_colours,
 )
+from teamsignals.sensing.video.people.detect import colour_picture
 from teamsignals.sensing.video.people.tiles import (
     MAX_GALLERY_TILE,
     Layout,
     Tile,
-    colour_picture,
     detect_layout,
     read_tile,
 )

@@ -17,7 +17,7 @@ from teamsignals.core.study import Box
 from teamsignals.formats.media.video import Frame, Pixels
 from teamsignals.sensing.video.boxes import box_slices, boxes_outside, inside
 from teamsignals.sensing.video.landmarks import Head, Square, detect_faces
-from teamsignals.sensing.video.people.detect import SAME_HEAD_DISTANCE, face_windows
+from teamsignals.sensing.video.people.detect import SAME_HEAD_DISTANCE, colour_picture, face_windows
 
 # All values are heuristic, except where a format gives them.
 
@@ -155,11 +155,6 @@ def find_tiles(frame: Frame) -> list[Box]:
     """Find the seats of a call's tiles that show a face, row by row; none in a room."""
     layout = detect_layout(frame, colour_picture(frame))
     return [tile.seat for tile in layout.tiles if tile.faces] if layout.call else []
-
-
-def colour_picture(frame: Frame) -> Pixels:
-    """Convert the whole of `frame` to RGB, at the size of its grey picture."""
-    return frame.colour((0, 0, frame.video.width, frame.video.height), *frame.video.grey_size)
 
 
 def detect_layout(frame: Frame, picture: Pixels) -> Layout:

@@ -93,3 +93,11 @@ def test_people_are_found_when_the_camera_is_knocked(tmp_path, clips):
     pictures = clips["classroom.gif"]
     moved = [np.roll(picture, (i % 3, 2 * (i % 2)), (0, 1)) for i, picture in enumerate(pictures)]
     check(tmp_path, moved, HEADS["classroom.gif"])
+
+
+def test_a_face_on_a_wall_screen_is_nobody(tmp_path, data, clips):
+    faces = read_pictures(min(data.glob("talking-heads/grid-*")), 10, (250, 150))
+    pictures = [picture.copy() for picture in clips["four-people.mp4"]]
+    for picture, face in zip(pictures, faces, strict=False):
+        picture[10:176, 690:956] = np.pad(face, [(8, 8), (8, 8), (0, 0)])
+    check(tmp_path, pictures, HEADS["four-people.mp4"])

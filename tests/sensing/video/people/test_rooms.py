@@ -10,9 +10,10 @@ from video_files import write_video
 from teamsignals.core.cache import Cache
 from teamsignals.core.settings import Settings
 from teamsignals.core.study import Clock, Meeting, Source
+from teamsignals.formats.media.video import open_video
 from teamsignals.sensing.job import Job
 from teamsignals.sensing.video import decode
-from teamsignals.sensing.video.boxes import inside
+from teamsignals.sensing.video.boxes import KeptVideo, inside
 from teamsignals.sensing.video.gather import gather
 from teamsignals.sensing.video.people import rooms
 
@@ -109,3 +110,14 @@ def test_a_users_rows_are_obeyed_whoever_is_in_the_box(evidence, job):
     motion = obeyed.signals["motion"].sel(person="Ana")
     assert during(motion, 4.5, 11.9).isnull().all()
     assert during(motion, 12.1, 14).notnull().mean() > 0.9
+
+
+def test_two_real_men_who_stand_in_profile_swap_sides_and_keep_their_names(data, job):
+    video = open_video(data / "conversations" / "standing-pair.mp4")
+    people = rooms.track_room(video, job, KeptVideo(video, np.array([[11.0, 21.0]]))).people
+    heads = {12.6: [(313, 159), (505, 182)], 20: [(510, 160), (235, 150)]}  # model-labelled
+    for time, places in heads.items():
+        for segments, head in zip(people, places, strict=True):
+            [box] = [box for box, start, end in segments if start <= time < end]
+            assert inside(head, box)
+            assert box.y + box.height > 280  # down to their hands

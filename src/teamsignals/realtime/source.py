@@ -20,7 +20,13 @@ from av.video.frame import VideoFrame
 from av.video.stream import VideoStream
 
 from teamsignals.core.errors import InputError, listing
-from teamsignals.formats.media.container import check_limits, picture_stream, probe, sound_streams
+from teamsignals.formats.media.container import (
+    ANY_METADATA,
+    check_limits,
+    picture_stream,
+    probe,
+    sound_streams,
+)
 from teamsignals.formats.media.packets import Packet, decode_packets
 from teamsignals.formats.media.sound import RATE, Block, SoundBlocks, read_sound
 from teamsignals.formats.media.video import Frame, Video, describe_video, open_video, read_frames
@@ -148,9 +154,7 @@ def _open_address(scheme: str, rest: str) -> InputContainer:
     options = {"protocol_whitelist": _PROTOCOLS, "rtsp_flags": "prefer_tcp"}
     options["analyzeduration"] = str(_PROBE_SECONDS * av.time_base)
     try:
-        return av.open(
-            f"{scheme}://{rest}", "r", options=options, metadata_errors="replace", timeout=_TIMEOUT
-        )
+        return av.open(f"{scheme}://{rest}", "r", options=options, timeout=_TIMEOUT, **ANY_METADATA)
     except av.FFmpegError as error:
         reason = _failure_reason(error)
     raise InputError(f"The {scheme} stream cannot be opened ({reason}); check its address.")

@@ -73,7 +73,8 @@ def write_video(path: Path, truth: Truth) -> None:
     """Write an MP4 of everyone, on the meeting's clock, with the room's sound if it has audio."""
     with av.open(f"file:{path}", "w", format="mp4") as file:
         picture = file.add_stream("libx264", round(RATE), _H264)
-        picture.width, picture.height = SEAT_WIDTH * len(truth.people), SEAT_HEIGHT
+        codec = picture.codec_context
+        codec.width, codec.height = SEAT_WIDTH * len(truth.people), SEAT_HEIGHT
         pictures = map(_video_frame, _draw_frames(truth))
         if "audio" in truth.kinds:
             sound = file.add_stream("aac", SAMPLE_RATE, _AAC, layout="mono")

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
-from typing import BinaryIO, Literal
+from typing import Any, BinaryIO, Literal
 
 import av
 from av.audio.stream import AudioStream
@@ -55,6 +55,9 @@ TRANSCRIPT_ADVICE = (
     "from a table of start, end and text."
 )
 
+# Lets a file open whose tags are no valid UTF-8. PyAV 19 always does, and has dropped the option.
+ANY_METADATA: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__ < "19" else {}
+
 _SHORTFALL = 1.0  # s that an undamaged file may lack of its stated length; by convention
 
 
@@ -76,7 +79,7 @@ def open_media(path: Path) -> Iterator[InputContainer]:
     options = {"protocol_whitelist": "file", "format_whitelist": _CONTAINERS, **_DECODING}
     try:
         options["ignore_length"] = str(int(_outruns_header(path)))
-        container = av.open(f"file:{path}", "r", options=options, metadata_errors="replace")
+        container = av.open(f"file:{path}", "r", options=options, **ANY_METADATA)
     except PermissionError:
         raise InputError(f"{path.name} cannot be read; check its permissions.") from None
     except av.FFmpegError:
@@ -123,13 +126,15 @@ def picture_stream(container: InputContainer) -> VideoStream | None:
 
 def sound_streams(container: InputContainer) -> list[AudioStream]:
     """List the audio streams that can be decoded."""
-    return [s for s in container.streams.audio if s.codec_context and s.channels and s.sample_rate]
+    decodable = (stream for stream in container.streams.audio if stream.codec_context)
+    return [s for s in decodable if s.codec_context.channels and s.codec_context.sample_rate]
 
 
 def check_limits(name: str, container: InputContainer) -> None:
     """Refuse a picture or sound beyond the limits, by what the header says."""
-    picture, sounds = picture_stream(container), sound_streams(container)
-    if picture and picture.codec_context and picture.width * picture.height > MAX_PIXELS:
+    picture = stream.codec_context if (stream := picture_stream(container)) else None
+    sounds = [sound.codec_context for sound in sound_streams(container)]
+    if picture and picture.width * picture.height > MAX_PIXELS:
         raise InputError(
             f"{name} is {picture.width}×{picture.height}, larger than the limit of 8K; "
             "save it at a lower resolution."
@@ -195,7 +200,7 @@ def _cached_probe(path: Path, *_stamp: int) -> Media:
     with open_media(path) as container:
         check_limits(path.name, container)
         picture, sounds = picture_stream(container), sound_streams(container)
-        channels = sum(sound.channels for sound in sounds)
+        channels = sum(sound.codec_context.channels for sound in sounds)
         streams = list[Stream](sounds)
         if picture and picture.codec_context:
             streams.append(picture)

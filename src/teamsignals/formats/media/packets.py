@@ -176,7 +176,7 @@ def time_zero(container: InputContainer, streams: Sequence[Stream]) -> float:
             # By the second packet, as some muxers stretch the first to start at zero.
             if not first.has_sidedata("skip_samples") and packet.pts is not None:
                 ahead = _encoder_delay(packet) - (sound.codec_context.frame_size or _AC3_FRAME)
-                starts[index] = seconds(packet.pts, sound) + ahead / sound.sample_rate
+                starts[index] = seconds(packet.pts, sound) + ahead / sound.codec_context.sample_rate
             del delayed[index]
             if not delayed:
                 break

@@ -40,7 +40,8 @@ class SoundBlocks:
     """
 
     def __init__(self, stream: AudioStream, size: int) -> None:
-        self._layout, self._channels, self._size = stream.layout, stream.channels, size
+        codec = stream.codec_context
+        self._layout, self._channels, self._size = codec.layout, codec.channels, size
         self._resampler: av.AudioResampler | None = None
         self._form: tuple[str, str, int] | None = None
         self._expected_time = 0.0  # s at which the next frame follows on
@@ -100,7 +101,7 @@ def read_sound(
     was cut off ends where it can no longer be read, and one without sound gives no blocks.
     """
     with open_media(path) as container:
-        streams = [(s.index, s.channels) for s in sound_streams(container)]
+        streams = [(s.index, s.codec_context.channels) for s in sound_streams(container)]
     size = seconds * RATE
     # A reader to each stream keeps memory flat however the streams are interleaved.
     readers = [_stream_waves(path, index, size, start) for index, _ in streams]

@@ -116,8 +116,10 @@ class Intervals:
     @property
     def unattributed(self) -> Spans:
         """The speech that may be a member's. A results table of turns has no labels to say."""
-        table = self.table.reindex(columns=["start", "end", "label"])
-        return union(table.loc[table["label"] == UNATTRIBUTED, ["start", "end"]])
+        if "label" not in self.table:
+            return union([])
+        label, start, end = (self.table[name].to_numpy() for name in ("label", "start", "end"))
+        return union(np.column_stack([start, end])[label == UNATTRIBUTED])
 
 
 def joined(a: Intervals | None, b: Intervals | None) -> Intervals | None:

@@ -31,7 +31,7 @@ CURVE_COLUMNS = ("signal", "person", "time", "value")
 def no_transitions() -> pd.DataFrame:
     """Make the transitions of a meeting that has no turns."""
     types = dict.fromkeys(TRANSITION_COLUMNS, "str") | {"time": "float", "gap": "float"}
-    return pd.DataFrame(columns=list(TRANSITION_COLUMNS)).astype(types)
+    return pd.DataFrame({name: pd.Series(dtype=dtype) for name, dtype in types.items()})
 
 
 @dataclass(frozen=True)

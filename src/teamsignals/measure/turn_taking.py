@@ -318,9 +318,9 @@ def _coarse_timing(transitions: _Transitions) -> str:
 def _transitions_table(talk: _Talk, people: Sequence[str]) -> pd.DataFrame:
     """Tabulate the changes of speaker, each with the kind of utterance that answers."""
     answers, follows, gap = talk.transitions
-    keys = pd.MultiIndex.from_arrays([answers.person, answers.start])
+    keys = answers.person + 1j * answers.start  # one number for the two
     kinds = {"interruption": talk.won, "turn": talk.turns, "short": talk.short}
-    matches = [keys.isin(list(zip(k.person, k.start, strict=True))) for k in kinds.values()]
+    matches = [np.isin(keys, kind.person + 1j * kind.start) for kind in kinds.values()]
     names = pd.array(list(people), "str")
     return pd.DataFrame(
         {

@@ -57,8 +57,7 @@ def store(entry: Path, result: MeetingResult, evidence: Evidence) -> None:
     with atomic(entry) as partial, ZipFile(partial, "w") as archive:
         archive.writestr("header.json", _adapter().dump_json(_Header(**values)))
         for name, table in (vars(result.tables) | {"curves": result.curves}).items():
-            with archive.open(name, "w") as member:
-                table.reset_index(drop=True).to_feather(member)
+            archive.writestr(name, _arrow_bytes(table))
         for name, trace in result.traces.items():
             with archive.open(_TRACES_FOLDER + quote(name, safe=""), "w") as member:
                 np.save(member, trace)
@@ -96,6 +95,16 @@ def _read_table(feather: bytes) -> pd.DataFrame:
     reader = pa.ipc.open_file(feather, options=pa.ipc.IpcReadOptions(use_threads=False))
     table: pd.DataFrame = reader.read_all().replace_schema_metadata().to_pandas(use_threads=False)
     return table
+
+
+def _arrow_bytes(table: pd.DataFrame) -> bytes:
+    # On one thread and into memory, as most tables are so small that all else is overhead.
+    arrow = pa.Table.from_pandas(table, preserve_index=False, nthreads=1)
+    sink = pa.BufferOutputStream()
+    options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
+    with pa.ipc.new_file(sink, arrow.schema, options=options) as writer:
+        writer.write_table(arrow)
+    return bytes(sink.getvalue())
 
 
 @cache

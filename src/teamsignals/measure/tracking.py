@@ -11,7 +11,7 @@ recording and a live session each bring their own `Detections`.
 """
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -98,11 +98,10 @@ def link_tracklets(found: Detections) -> list[IntArray]:
             sure &= ~found.cut[current[new]] & (found.frame[active[old]] == frame - 1)
         label[current[new[sure]]] = label[active[old[sure]]]
         # A tracklet goes on, or ends in doubt, with the detection that is nearest to it.
-        ended = (cost <= cost.min(axis=1, keepdims=True, initial=np.inf) / _MAX_RATIO) & (
-            cost < np.inf
-        )
+        least = cost.min(axis=1, keepdims=True, initial=np.inf)
+        ended = np.isfinite(cost) & (cost <= least / _MAX_RATIO)
         active = np.concatenate([current, active[~ended.any(axis=0)]])
-    tracklets = list(rows_by(label, found.frame))
+    tracklets: list[IntArray] = list(rows_by(label, found.frame))
     if found.appearance is not None and found.cut is None:
         for context in _CONTEXT, 4 * _CONTEXT:
             tracklets = list(_cut_at_switches(found, tracklets, context))
@@ -148,9 +147,12 @@ class _Clusters:
         self._owner, self._parts = list(self.members), found.parts
         self._max_overlap = max_overlap
         spans = (found.frame[rows[[0, -1]]].tolist() for rows in tracklets)
-        self._seen = [(2 << last) - (1 << first) for first, last in spans]  # a bit for each frame
+        self._seen: list[int] = [
+            (2 << last) - (1 << first) for first, last in spans
+        ]  # a bit for each frame
         self._count = np.array([len(rows) for rows in tracklets])
-        self._looks = self._weights = self._spread = np.empty(0)
+        self._looks: NDArray[Any] = np.empty(0)
+        self._weights = self._spread = self._looks
         if (looks := found.appearance) is not None and tracklets:
             self._looks = np.array([_median(looks[rows]) for rows in tracklets])
             self._weights = np.array([np.isfinite(looks[rows]).sum(axis=0) for rows in tracklets])
@@ -284,7 +286,7 @@ def _cut_at_switches(
     first, last = (found.frame[[rows[end] for rows in tracklets]] for end in (0, -1))
 
     def came_from_elsewhere(frame: int, now: FloatArray, own: float) -> bool:
-        for other in np.flatnonzero((first < frame - 2) & (last >= frame - context)):
+        for other in np.flatnonzero((first < frame - 2) & (last >= frame - context)).tolist():
             at = np.searchsorted(found.frame[tracklets[other]], frame)
             before, after = (side[at] for side in sides[other])
             moved, stayed = appearance_distance(before, np.array([now, after]), parts)
@@ -357,4 +359,4 @@ def _place_links(found: Detections, tracklets: Sequence[IntArray]) -> Iterator[t
 def _median(values: FloatArray) -> FloatArray:
     """Take the median of the known values along the first axis, without a warning for none."""
     middle = np.isfinite(values).sum(axis=0, keepdims=True) // 2
-    return np.take_along_axis(np.sort(values, axis=0), middle, axis=0)[0]  # NaN is sorted last
+    return np.asarray(np.take_along_axis(np.sort(values, axis=0), middle, axis=0)[0])  # NaN last

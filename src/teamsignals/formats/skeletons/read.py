@@ -210,7 +210,8 @@ def _drop_duplicates(detections: Detections, rows: _Index, source: Source) -> _I
 def _group_by_person(detections: Detections) -> list[_Index]:
     """Return each person's detections in order of time, from the leftmost person."""
     order = np.argsort(detections.time, kind="stable")
-    time, point = detections.time[order], detections.values[order, :, :2] @ np.complex64([1, 1j])
+    time, (x, y) = detections.time[order], np.moveaxis(detections.values[order, :, :2], -1, 0)
+    point = x + 1j * y
     _, frame = np.unique(time, return_inverse=True)
     found = tracking.Detections(frame, time, point, _MAX_DISTANCE * _diagonal(point))
     given = detections.identity == "tracks"

@@ -30,7 +30,7 @@ def text_regions(changed: Pixels) -> list[tuple[slice, slice]]:
     """
     rows, step = changed[::2], max(1, changed.shape[1] // _TEXT_COLUMNS)
     strokes = cv2.boxFilter(cv2.absdiff(rows[:, 1:], rows[:, :-1]), -1, (step, 1))
-    busy = (strokes[:, step // 2 :: step] > 255 * _MIN_STROKE_EDGES / step).view(np.uint8)
+    busy: Pixels = (strokes[:, step // 2 :: step] > 255 * _MIN_STROKE_EDGES / step).view(np.uint8)
     least, most = (max(2, round(share * len(rows))) for share in _TEXT_HEIGHT_RANGE)
     busy = cv2.morphologyEx(busy, cv2.MORPH_CLOSE, np.ones((1, 3), np.uint8), borderValue=(0,))
     line = np.ones((least, round(_MIN_TEXT_WIDTH * _TEXT_COLUMNS) | 1), np.uint8)
@@ -39,7 +39,7 @@ def text_regions(changed: Pixels) -> list[tuple[slice, slice]]:
     joined = cv2.morphologyEx(busy, cv2.MORPH_CLOSE, np.ones((least | 1, 1), np.uint8))
     upright = np.ones((most | 1, 1), np.uint8)
     tall = cv2.morphologyEx(joined, cv2.MORPH_OPEN, upright, borderValue=(0,))
-    text = cv2.morphologyEx(busy & ~tall, cv2.MORPH_OPEN, line, borderValue=(0,))
+    text = cv2.morphologyEx(cv2.subtract(busy, tall), cv2.MORPH_OPEN, line, borderValue=(0,))
     regions = []
     for x, y, width, height, _ in cv2.connectedComponentsWithStats(text)[2][1:].tolist():
         # Letters rise and descend beyond that, and a line that is this long goes further still.

@@ -59,7 +59,9 @@ class Route(NamedTuple):
     def walking(self, times: FloatArray) -> BoolArray:
         """Mark the `times` that are near a step from one box to the next."""
         steps = np.array([b.start for a, b in pairwise(self.segments) if leads_to(a, b)])
-        return contains(union(steps[:, None] + [-_STEP_SECONDS, _STEP_SECONDS]), times)
+        return contains(
+            union(steps[:, None] + [-_STEP_SECONDS, _STEP_SECONDS]), np.asarray(times, float)
+        )
 
 
 Seat: TypeAlias = Box | Route  # what the pass over a video measures, as one column of its records

@@ -82,7 +82,7 @@ def estimate_motion(
     if np.quantile(shift, _MIN_STILL_SHARE, method="lower") < min_shift:
         return STILL
     matrix, inliers = cv2.estimateAffinePartial2D(corners, moved, None, cv2.RANSAC, _MAX_RESIDUAL)
-    agreed = corners[(inliers & found).ravel() > 0]
+    agreed = corners[np.logical_and(inliers, found).ravel()]
     if 2 * len(agreed) < len(corners) or 2 * np.ptp(agreed[:, 0]) < np.ptp(corners[:, 0]):
         return STILL if np.mean(shift < _MAX_RESIDUAL) >= _MIN_STILL_SHARE else UNKNOWN
     motion = matrix[0, [0, 2]] + 1j * matrix[1, [0, 2]]

@@ -104,7 +104,7 @@ def standing_descriptor(
 
 def _quantiles(colours: FloatArray) -> FloatArray:
     ranked = np.sort(colours, axis=0)
-    return ranked[np.multiply(_QUANTILES, len(ranked)).astype(int)].ravel()
+    return np.ravel(ranked[np.multiply(_QUANTILES, len(ranked)).astype(int)])
 
 
 def _region_slices(sides: float, top: float, bottom: float) -> tuple[slice, slice]:

@@ -21,9 +21,16 @@ from teamsignals.measure.moments import median
 from teamsignals.measure.tracking import Detections, appearance_distance, link_tracklets
 from teamsignals.models.yolo import Detector
 from teamsignals.sensing.video.boxes import area, box_slices, inside
-from teamsignals.sensing.video.camera_motion import background_corners, compensated, estimate_motion
+from teamsignals.sensing.video.camera_motion import (
+    STILL,
+    UNKNOWN,
+    background_corners,
+    compensated,
+    estimate_motion,
+)
 from teamsignals.sensing.video.landmarks import (
     HEAD,
+    HIPS,
     SHOULDERS,
     SHOULDERS_PER_FACE,
     VISIBILITY,
@@ -47,7 +54,6 @@ from teamsignals.sensing.video.people.appearance import (
 )
 from teamsignals.sensing.video.people.screens import find_screens
 
-_HIPS = [23, 24]  # BlazePose's joints
 _TRUNK_LENGTH = 1.5  # shoulder widths from the neck to the hips
 
 # All values below are heuristic. Lengths are in shoulder widths.
@@ -57,17 +63,23 @@ _WINDOWS = (1.0, 0.5, 0.25)  # sides, as shares of the picture's shorter side; f
 _WINDOW_STRIDE = 0.75  # of a side, so that a head too small for larger windows is whole in one
 _BODY_SEARCHES = 4  # windows a frame
 _SEARCH_EVERY = 16  # sampled frames between searches of the whole picture, if nothing changes
-_FACE_SCORES = (0.65, 0.8)  # needed where someone was, and anywhere else without a body under it
-_APPEARANCE_CHANGES = (0.04, 0.12)  # under which no model is run, and a hidden face is still there
+_MIN_FACE_SCORE = 0.65  # where someone was; hands in a real clip reach 0.61
+_CONFIDENT_FACE = 0.8  # score; a new face with less must have a body under it
+_UNCHANGED = 0.04  # appearance distance at someone's last place, under which no model is run
+_STILL_THERE = 0.12  # the same, under which they are there though their face is hidden
 SAME_HEAD_DISTANCE = 0.45  # nearer detections are duplicates
-_MIN_LEGS = (0.9, 0.2)  # visibility, to stand and to go on so; knees under a table reach 0.85
+_STANDING_LEGS = 0.9  # visibility of a knee; the model gives those under a table up to 0.85
+_HIDDEN_LEGS = 0.2  # the same, under which someone who stood does so no longer
 _REACH = 1.5  # that a head moves between two sampled frames
-_EXTENT = (1.2, 0.75, 2.0, 2.7)  # of a box from the head: to the sides, above, below, if standing
+_SEATED_BOX = (1.2, 0.75, 2.0)  # from the head: to the sides, above and below
+_STANDING_BOX = (1.2, 0.75, 2.7)  # down to hands that hang
 
 # Liveness. Shifts are in pixels from one sampled frame to the next.
 _CHANGE_THRESHOLD = 14  # grey levels that are more than noise
-_LIVENESS_RANGE = (0.04, 0.5)  # shift beyond the background's: a picture under it, alive above
-_RELATIVE_SIZES = (0.55, 0.2)  # of the live faces' size, needed by a face in that range, and above
+_SURE_LIVENESS = 0.5  # shift beyond the background's, from which a face is alive
+_MIN_LIVENESS = 0.04  # the same, under which it is a picture
+_MIN_DOUBTED_SIZE = 0.55  # of the live faces' size, needed by a face between those two
+_MIN_SIZE = 0.2  # likewise by any face; smaller ones are a crowd far behind
 
 
 class Detection(NamedTuple):
@@ -118,28 +130,27 @@ class RoomDetector:
         Newcomers are sought where the picture changed, and everywhere now and then or to `search`.
         """
         colours = room_colours(frame)
-        if self.room.colours is None:
-            self.room = self.room._replace(colours=colours)
-        found = _FrameSearch(frame, np.median(colours - self.room.colours, axis=0), self.room)
+        first = colours if self.room.colours is None else self.room.colours
+        self.room = self.room._replace(colours=first)
+        found = _FrameSearch(frame, np.median(colours - first, axis=0), self.room)
         expected = [*self._people, *hints]
         if self._detector:
             for head in _detect_with_custom_model(frame, self._detector):
                 found.add(head)
-            found.keep(expected, _APPEARANCE_CHANGES[1], _REACH / 2)
+            found.keep(expected, _STILL_THERE, _REACH / 2)
         elif search:  # anew, so that no mistake is carried from frame to frame
             found.search_faces()
             found.follow_faceless(expected)
         else:
             found.redetect(expected)
-        known, change = len(found.people), self._change(frame, found.people)
+        known, change = 0 if search else len(found.people), self._change(frame, found.people)
         if not self._detector:
             if not search:
                 due = self._count % _SEARCH_EVERY == _SEARCH_EVERY // 2
                 found.search_faces(None if due else found.unexplained(change))
             found.search_bodies(found.unexplained(change, thick=not search), self._searches)
         people = found.with_liveness(change, self._grey)
-        known *= not search
-        people[known:] = [new for new in people[known:] if not new.liveness < _LIVENESS_RANGE[0]]
+        people[known:] = [new for new in people[known:] if not new.liveness < _MIN_LIVENESS]
         self._people, self._count = people, self._count + 1
         return SampledFrame(frame.time, people)
 
@@ -148,10 +159,11 @@ class RoomDetector:
         before, self._grey = self._grey, cv2.GaussianBlur(frame.grey, (5, 5), 1)
         if before is None:
             return None
-        small = [cv2.pyrDown(grey) for grey in (before, self._grey)]
-        background = _outside(people, small[0], frame.video)
-        motion = estimate_motion(*small, background_corners(small[0], background))
-        if np.isfinite(motion).all() and (motion != [1, 0]).any():
+        old, new = cv2.pyrDown(before), cv2.pyrDown(self._grey)
+        motion = estimate_motion(
+            old, new, background_corners(old, _outside(people, old, frame.video))
+        )
+        if motion is not STILL and motion is not UNKNOWN:
             before = compensated(before, self._grey, motion * [1, 2])
         change = frame_difference(before, self._grey)[0]
         return change if change.max() > _CHANGE_THRESHOLD / 2 else None
@@ -173,9 +185,9 @@ class _FrameSearch:
             return
         if not (self._is_free(head) and inside(head.at, self._picture)):
             return
-        if body and body.legs > _MIN_LEGS[stood]:
+        if body and body.legs > (_HIDDEN_LEGS if stood else _STANDING_LEGS):
             # The trunk is as long from any side, unlike shoulders or a face.
-            hips = body.joints[_HIPS, XY].mean(axis=0)
+            hips = body.joints[HIPS, XY].mean(axis=0)
             size = max(body.head.size, float(np.linalg.norm(hips - body.neck)) / _TRUNK_LENGTH)
             look = standing_descriptor(self._frame, body.neck, hips, size, self._light)
             over_trunk = np.array([(head.at[0] + body.neck[0]) / 2, head.at[1]])
@@ -187,7 +199,7 @@ class _FrameSearch:
     def keep(self, expected: Sequence[Detection], limit: float, clearance: float) -> None:
         """Take those to be still there whose place looks as it did, to within `limit`."""
         for known in expected:
-            if known.liveness < _LIVENESS_RANGE[0] or not self._is_free(known.head, clearance):
+            if known.liveness < _MIN_LIVENESS or not self._is_free(known.head, clearance):
                 continue  # what does not move must convince a model again
             look = appearance_descriptor(self._frame, known.head, self._light)
             if appearance_distance(look, known.appearance, PARTS) < limit:
@@ -196,7 +208,7 @@ class _FrameSearch:
     def redetect(self, expected: Sequence[Detection]) -> None:
         """Find whoever is near the `expected` people or the regulars."""
         seated = [known for known in expected if not known.standing]
-        self.keep(seated, _APPEARANCE_CHANGES[0], SAME_HEAD_DISTANCE)
+        self.keep(seated, _UNCHANGED, SAME_HEAD_DISTANCE)
         for place in (known.head for known in expected if known.standing):
             self._add_body_near(place, stood=True)
             if self._is_free(place, _REACH / 2) and (face := self._face_near(place)):
@@ -210,7 +222,7 @@ class _FrameSearch:
                 sits = stayed and not self._room.standing
                 self.add(face, None if sits else self._body_under(face))
         if not self._room.standing:  # where people walk, an empty place must not pass for theirs
-            self.keep(seated, _APPEARANCE_CHANGES[1], _REACH / 2)
+            self.keep(seated, _STILL_THERE, _REACH / 2)
         for place in places:
             self._add_body_near(place)
 
@@ -237,7 +249,7 @@ class _FrameSearch:
         for score, face in sorted(faces, key=lambda face: -face[0]):
             if self._is_free(face) and all(face.apart(t) > SAME_HEAD_DISTANCE for t in tried):
                 tried.append(face)
-                if (body := self._body_under(face)) or score >= _FACE_SCORES[1]:
+                if (body := self._body_under(face)) or score >= _CONFIDENT_FACE:
                     self.add(face, body)
 
     def search_bodies(self, changed: Pixels, searches: Counter[Square]) -> None:
@@ -299,7 +311,7 @@ class _FrameSearch:
         faces = [
             f for f in detect_faces(self._frame, square) if head_distance(f[1], place) < _REACH
         ]
-        confident = (head for score, head in faces if score >= _FACE_SCORES[0])
+        confident = (head for score, head in faces if score >= _MIN_FACE_SCORE)
         nearest = min(confident, key=lambda head: head_distance(head, place), default=None)
         return nearest and median_head(
             head for _, head in faces if head.apart(nearest) < SAME_HEAD_DISTANCE / 2
@@ -352,18 +364,18 @@ def live_tracklets(frames: Sequence[SampledFrame]) -> tuple[Detections, list[Int
         PARTS,
     )
     tracklets = link_tracklets(found)
-    moved = np.array([detection.liveness for detection in people]).clip(max=_LIVENESS_RANGE[1])
+    moved = np.array([detection.liveness for detection in people]).clip(max=_SURE_LIVENESS)
     liveness = np.array([median(moved[rows]) for rows in tracklets])
     size = np.array([median(found.reach[rows]) for rows in tracklets])
-    sure = liveness >= _LIVENESS_RANGE[1]
+    sure = liveness >= _SURE_LIVENESS
     lasting = np.repeat(size[sure], [len(rows) for rows in compress(tracklets, sure)])
-    small = size < np.take(_RELATIVE_SIZES, sure) * median(lasting)
-    return found, list(compress(tracklets, ~small & (liveness >= _LIVENESS_RANGE[0])))
+    small = size < np.where(sure, _MIN_SIZE, _MIN_DOUBTED_SIZE) * median(lasting)
+    return found, list(compress(tracklets, ~small & (liveness >= _MIN_LIVENESS)))
 
 
 def body_box(head: Head, standing: bool = False) -> Box:
     """Make the box around someone's head, trunk and hands."""
-    return head.box(*_EXTENT[:2], _EXTENT[2 + standing])
+    return head.box(*(_STANDING_BOX if standing else _SEATED_BOX))
 
 
 def colour_picture(frame: Frame) -> Pixels:

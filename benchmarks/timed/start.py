@@ -12,7 +12,6 @@ CLIP = DATA / "video" / "four-people.mp4"
 def rows(bench):
     yield answers("`--help`", min(run(TEAMSIGNALS, "--help") for _ in range(5)), 0.3)
     bench.command("analyze", CLIP)  # fetches the weights, and leaves bytecode and kernels
-    bench.command("demo")
     first = bench.command("demo", NUMBA_CACHE_DIR=str(bench.folder()))
     yield answers("the first `demo` after an install, which compiles kernels", first, 20)
     yield Row("a later `demo`", spent(bench.command("demo")))

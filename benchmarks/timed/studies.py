@@ -1,4 +1,8 @@
-"""Every command on whole studies, through both interfaces. No stock tool does these jobs."""
+"""Every command
+
+No stock tool does these jobs. "Again" is the command on unchanged inputs, in wall time. The network
+trains for a tenth of its usual epochs.
+"""
 
 import shutil
 
@@ -6,6 +10,7 @@ from commands import DATA, TEAMSIGNALS, run
 from timed.bench import cpu, empty_cache
 from timed.rows import Row, duration, spent
 from timed.worn_week import worn_week
+from words import with_words
 
 import teamsignals
 
@@ -27,9 +32,8 @@ def both(bench, case, words, function, source, model=None):
     )
     with empty_cache():
         cold, again = run(*command), run(*command)
-    yield Row(f"`{words}`, {case}", spent(cold))
     python = duration(bench.call(function, source, **options))
-    yield Row("the same: Python; the command again", f"{python}; {duration(again.wall)} wall")
+    yield Row(f"`{words}`, {case}", f"{spent(cold)}; Python {python}; again {duration(again.wall)}")
     return out
 
 
@@ -41,9 +45,8 @@ def learning(bench, case, study, meeting):
     for noun in "cohesion", "performance":
         steps = {
             verb: getattr(teamsignals, f"{verb}_{noun}", None)
-            for verb in ("evaluate", "train", "predict", "explain")
+            for verb in ("train", "predict", "explain")
         }
-        yield from both(bench, case, f"{noun} evaluate", steps.pop("evaluate"), study)
         model = yield from both(bench, case, f"{noun} train", steps.pop("train"), study)
         for verb, function in steps.items():
             if function:
@@ -60,11 +63,22 @@ def upkeep(bench, study):
             (("simulate", bench.folder()), lambda: teamsignals.simulate_study(bench.folder())),
             (("weights",), teamsignals.fetch_weights),
         ):
-            yield Row(f"`{words[0]}`", spent(run(TEAMSIGNALS, *words)))
-            yield Row("the same: Python", duration(cpu(call)))
+            cost = spent(run(TEAMSIGNALS, *words))
+            yield Row(f"`{words[0]}`", f"{cost}; Python {duration(cpu(call))}")
         teamsignals.analyze(study, out=bench.folder())
         cost = run(TEAMSIGNALS, "forget", study, "--all", "--yes")
         yield Row("`forget`, the whole study", spent(cost))
+
+
+def relating(bench):
+    study, case = DATA / "connection", "322 real conversations"
+    with empty_cache():
+        yield Row(
+            f"`analyze`, {case}", spent(run(TEAMSIGNALS, "analyze", study, "--out", bench.folder()))
+        )
+        cost = run(TEAMSIGNALS, "relate", study, "--to", "connection", "--out", bench.folder())
+        python = duration(cpu(teamsignals.relate, study, "connection", out=bench.folder()))
+    yield Row("`relate` of those, once analyzed", f"{spent(cost)}; Python {python}")
 
 
 def rows(bench):
@@ -89,4 +103,8 @@ def rows(bench):
             yield from analyzed(bench, case, DATA / name)
         evaluate = teamsignals.evaluate_cohesion
         yield from both(bench, "AMI", "cohesion evaluate", evaluate, DATA / "ami")
-        yield Row("`demo`", spent(bench.command("demo")))
+        cost = bench.command("performance", "evaluate", DATA / "gap")
+        yield Row("`performance evaluate` with all epochs, GAP", spent(cost))
+        cost = bench.command("performance", "evaluate", with_words(DATA, bench.folder(), "maptask"))
+        yield Row("`performance evaluate` with words and no network, 115 dialogues", spent(cost))
+        yield from relating(bench)

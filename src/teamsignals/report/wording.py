@@ -163,10 +163,8 @@ def seat_times(lookup: MeetingLookup) -> dict[str, str]:
             if row.person == person and row.box:
                 span = max(row.start, result.start), min(row.end, result.end)
                 places.setdefault(row.box, []).append(span)
-        spans = sorted(
-            span for times_there in places.values() for span in union(times_there).tolist()
-        )
-        if any(
+        spans = union([span for times_there in places.values() for span in times_there]).tolist()
+        if len(places) > 1 or any(
             end - start < result.end - result.start - _WHOLE_MEETING_TOLERANCE
             for start, end in spans
         ):

@@ -12,9 +12,8 @@ import cv2
 import numba
 import numpy as np
 import scipy
-from numpy.typing import NDArray
 
-from teamsignals.core.signal import JOINTS, BoolArray, FloatArray
+from teamsignals.core.signal import JOINTS, BoolArray, FloatArray, IntArray
 from teamsignals.formats.media.video import Frame, Pixels, scale_levels, shrink
 from teamsignals.sensing.video.landmarks import (
     EARS,
@@ -41,8 +40,7 @@ _HEAD_GRID = [(x, y) for x in (-0.12, 0, 0.12) for y in (-0.17, -0.07, 0.03, 0.1
 _SHOULDER_GRID = [(0, 0), (-0.1, -0.1), (0.1, -0.1)]
 _GRIDS = [_HEAD_GRID, _SHOULDER_GRID, _SHOULDER_GRID, *[[(0, 0)]] * 4]
 _OFFSETS = np.concatenate(_GRIDS)
-_FIRST_POINT = np.cumsum([0, *map(len, _GRIDS)])
-_PART_OF_POINT = np.repeat(np.arange(PARTS), np.diff(_FIRST_POINT))
+_PART_OF_POINT = np.repeat(np.arange(PARTS), list(map(len, _GRIDS)))
 _CENTRE_JOINTS = [HEAD, *([joint] for joint in SHOULDERS + ELBOWS + WRISTS)]
 _TO_CENTRES = np.array([np.isin(range(JOINTS), part) / len(part) for part in _CENTRE_JOINTS])
 
@@ -50,12 +48,13 @@ _TO_CENTRES = np.array([np.isin(range(JOINTS), part) / len(part) for part in _CE
 _SHOULDER_PIXELS = 70  # at most, to a shoulder width in the patch
 _PATCH_MARGIN = 0.5  # shoulder widths around the points
 _WINDOW = (13, 13)  # pixels of the patch
-_PYRAMID_LEVELS = 2
+_LEVELS = 2  # of the pyramid
 _STOP = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 10, 0.02)  # iterations, pixels
 _MIN_TEXTURE = 1e-3  # the smaller eigenvalue; under it, a point slides along an edge
 _MIN_VISIBILITY = 0.3  # of a part that is tracked
 _NOISE = 2.0  # grey levels by which a point's surroundings differ from frame to frame anyway
 _PRECISION = 0.002  # shoulder widths within which points agree, however still they are
+_RIDGE = 1e-3  # square shoulder widths, so that a few close points give no rotation
 _REWEIGHTINGS = 3
 
 # The variance that flow adds in a tick, over the model's; set on three real clips.
@@ -77,13 +76,18 @@ class JointSteps(NamedTuple):
 
 def track_joints(before: Frame, after: Frame, joints: FloatArray, size: float) -> JointSteps:
     """Track `joints` from one frame to the next. `size` is their shoulder width in pixels."""
-    centres = (_TO_CENTRES @ joints)[_PART_OF_POINT]
-    points = centres[:, XY] + size * _OFFSETS
-    visible = (centres[:, VISIBILITY] > _MIN_VISIBILITY) | (_PART_OF_POINT == 0)
-    moved, mismatch = np.zeros_like(points), np.full(len(points), np.nan)
-    moved[visible], mismatch[visible] = _track_points(before, after, points[visible], size)
-    at, moved, anchors = (_complex(xy) for xy in (points, moved, joints[:, XY]))
-    return JointSteps(*_fit_parts(at, moved, mismatch, anchors, size))
+    video = before.video
+    scale = video.grey_size[0] / video.width  # then halved or doubled to suit the person
+    scale = min(1, scale / 2 ** math.ceil(math.log2(size * scale / _SHOULDER_PIXELS)))
+    points, parts, edges = _place_points(joints, size, scale, video.width, video.height)
+    old, new = _patch(before, *edges, scale), _patch(after, *edges, scale)
+    ends, found, error = cv2.calcOpticalFlowPyrLK(
+        old, new, points, points.copy(), None, None, _WINDOW, _LEVELS, _STOP, 0, _MIN_TEXTURE
+    )
+    parts[found[:, 0] == 0] = -1
+    anchors = joints[:, XY] * scale - (edges[0] + 0.5, edges[1] + 0.5)
+    moved, mismatch = _fit_parts(points, ends, parts, error, anchors, size * scale)
+    return JointSteps(moved / scale, mismatch)
 
 
 def fuse(joints: FloatArray, modelled: BoolArray, flow: JointSteps) -> FloatArray:
@@ -153,27 +157,6 @@ def _smooth(
     return np.asarray(path + drift.reshape(path.shape))
 
 
-def _track_points(
-    before: Frame, after: Frame, points: FloatArray, size: float
-) -> tuple[FloatArray, FloatArray]:
-    """Return each point's step in pixels, and its mismatch: NaN if it cannot be tracked."""
-    video = before.video
-    scale = video.grey_size[0] / video.width  # then halved or doubled to suit the person
-    scale = min(1, scale / 2 ** math.ceil(math.log2(size * scale / _SHOULDER_PIXELS)))
-    margin, least = _PATCH_MARGIN * size, _WINDOW[0] / scale
-    picture = np.array([video.width, video.height])
-    low = np.minimum(points.min(axis=0) - margin, picture - least).clip(0)
-    high = np.maximum(points.max(axis=0) + margin, low + least).clip(0, picture)
-    corner, far = (low * scale).astype(int), (high * scale).astype(int)
-    old, new = (_patch(frame, *corner.tolist(), *far.tolist(), scale) for frame in (before, after))
-    start = np.asarray(points * scale - corner - 0.5, np.float32)
-    end, found, error = cv2.calcOpticalFlowPyrLK(
-        old, new, start, start.copy(), None, None, _WINDOW, _PYRAMID_LEVELS, _STOP, 0, _MIN_TEXTURE
-    )
-    mismatch = np.where(found, np.maximum(error - _NOISE, 0), np.nan)
-    return (end - start) / scale, mismatch.ravel()
-
-
 def _patch(frame: Frame, left: int, top: int, right: int, bottom: int, scale: float) -> Pixels:
     """Cut a patch out of the picture at `scale`, in which its edges are given."""
     width, height = max(1, right - left), max(1, bottom - top)
@@ -190,33 +173,61 @@ def _patch(frame: Frame, left: int, top: int, right: int, bottom: int, scale: fl
     return scale_levels(patch, gain, 110 - gain * mean)
 
 
-def _complex(xy: FloatArray) -> NDArray[np.complex128]:
-    return np.ascontiguousarray(xy, np.float64).view(np.complex128).ravel()
+@numba.njit(cache=True, nogil=True)
+def _place_points(
+    joints: FloatArray, size: float, scale: float, width: int, height: int
+) -> tuple[FloatArray, IntArray, tuple[int, int, int, int]]:
+    """Lay points on the head and on each other visible part, and a patch around them.
+
+    Returns the points in the patch, their parts, and its left, top, right and bottom at `scale`.
+    """
+    points, parts, count = np.empty((len(_OFFSETS), 2), np.float32), _PART_OF_POINT.copy(), 0
+    for point, part in enumerate(_PART_OF_POINT):
+        x = y = visibility = 0.0
+        for joint, share in enumerate(_TO_CENTRES[part]):
+            x, y = x + share * joints[joint, 0], y + share * joints[joint, 1]
+            visibility += share * joints[joint, VISIBILITY]
+        if part == 0 or visibility > _MIN_VISIBILITY:
+            points[count, 0] = (x + size * _OFFSETS[point, 0]) * scale
+            points[count, 1] = (y + size * _OFFSETS[point, 1]) * scale
+            parts[count], count = part, count + 1
+    edges, margin = [0] * 4, _PATCH_MARGIN * size * scale
+    for axis, side in enumerate((int(width * scale), int(height * scale))):
+        along = points[:count, axis]
+        low = max(0, min(int(along.min() - margin), side - _WINDOW[0]))
+        edges[axis] = low
+        edges[axis + 2] = min(side, max(int(along.max() + margin), low + _WINDOW[0]))
+        for point in range(count):
+            along[point] -= low + 0.5
+    return points[:count], parts[:count], (edges[0], edges[1], edges[2], edges[3])
 
 
 @numba.njit(cache=True, nogil=True)
 def _fit_parts(
-    points: NDArray[np.complex128],
-    moved: NDArray[np.complex128],
+    starts: FloatArray,
+    ends: FloatArray,
+    parts: IntArray,
     mismatch: FloatArray,
-    joints: NDArray[np.complex128],
+    joints: FloatArray,
     size: float,
 ) -> tuple[FloatArray, FloatArray]:
     """Fit a shift to each part's points, and to the head's also a rotation and a scale.
 
-    Points are x + iy, so that rotation and scale are one factor. Iteratively reweighted least
+    Points become x + iy, so that rotation and scale are one factor. Iteratively reweighted least
     squares discounts those that move on their own, such as eyelids, lips or the background.
-    Returns the fields of `JointSteps`.
+    Returns the fields of `JointSteps`, in pixels of the patch.
     """
+    points = [complex(starts[i, 0], starts[i, 1]) for i in range(len(parts))]
+    moved = [complex(ends[i, 0], ends[i, 1]) - points[i] for i in range(len(parts))]
     steps, mean_mismatch = np.zeros((JOINTS, 2)), np.full(PARTS, np.nan)
-    weight, error = np.ones(len(points)), np.zeros(len(points))
+    weight, error = np.ones(len(parts)), np.zeros(len(parts))
     for part in range(PARTS):
-        own = [i for i in range(_FIRST_POINT[part], _FIRST_POINT[part + 1]) if mismatch[i] >= 0]
+        own = [i for i in range(len(parts)) if parts[i] == part]
         if not own:
             continue
         centre = shift = turn = 0j
         for _ in range(_REWEIGHTINGS):
-            total, spread, variance = 0.0, 0.0, (_PRECISION * size) ** 2
+            total, spread, variance = 0.0, _RIDGE * size**2, (_PRECISION * size) ** 2
             centre = shift = turn = 0j
             for i in own:
                 total += weight[i]
@@ -227,15 +238,15 @@ def _fit_parts(
             for i in own:
                 turn += weight[i] * (points[i] - centre).conjugate() * moved[i]
                 spread += weight[i] * abs(points[i] - centre) ** 2
-            turn = turn / (spread + 1e-3 * size**2) if part == 0 else 0j
+            turn = turn / spread if part == 0 else 0j
             for i in own:
                 error[i] = abs(moved[i] - shift - turn * (points[i] - centre)) ** 2
                 variance += weight[i] * error[i]
             for i in own:
                 weight[i] = 1 / (error[i] + variance)
-        mean_mismatch[part] = sum([mismatch[i] for i in own]) / len(own)
+        mean_mismatch[part] = sum([max(mismatch[i, 0] - _NOISE, 0.0) for i in own]) / len(own)
         for joint in range(JOINTS):
             if _PART_OF_JOINT[joint] == part:
-                step = shift + turn * (joints[joint] - centre)
+                step = shift + turn * (complex(joints[joint, 0], joints[joint, 1]) - centre)
                 steps[joint, 0], steps[joint, 1] = step.real, step.imag
     return steps, mean_mismatch

@@ -50,6 +50,7 @@ _MAX_DRIFT = 0.85  # ticks, times the share of the arms' joints on which they di
 _CHECKPOINT_PRESENCE = 0.5  # score under which a checkpoint detects the person anew
 _MIN_PRESENCE = 0.2  # score needed between checkpoints
 _MAX_ROI_SHIFT = 0.3  # shoulder widths that the neck moves before a checkpoint moves the ROI
+_NEAR_LIMIT = 0.9  # of those two, from which the exact model decides
 _ROI_STEP = 0.5  # shoulder widths by which flow moves the ROI in between
 _MAX_RETRY_TICKS = 45  # between attempts on an empty seat
 _MAX_RESTING_TICKS = 40  # for which checkpoints skip the model while a box is unchanged
@@ -194,11 +195,13 @@ class _PersonTracker:
             self._fill(self._pending)
             self._pending = [tick]
             return
-        person, roi_pose = self._estimate(tick, exact=True), self._roi_pose
+        person, roi_pose = self._estimate(tick), self._roi_pose
+        if person and roi_pose and not self._every_frame and _may_move_roi(person, roi_pose):
+            person = self._estimate(tick, exact=True)
         if person is None or roi_pose is None or person.presence < _CHECKPOINT_PRESENCE:
             self._confined = self._tile or is_close_up(tick.frame, tick.box)
             person = roi_pose = find_occupant(tick.frame, tick.box, self._hidden(tick))
-        elif math.dist(person.neck, roi_pose.neck) > _MAX_ROI_SHIFT * person.head.size:
+        elif _neck_shift(person, roi_pose) > _MAX_ROI_SHIFT:
             roi_pose = person._replace(square=person.next_square)
         self._anchor(person)
         self._roi_pose = roi_pose
@@ -210,7 +213,7 @@ class _PersonTracker:
         return boxes_outside(tick.box) if self._confined else []
 
     def _estimate(self, tick: _TrackedTick, *, exact: bool = False) -> Pose | None:
-        """Run the model: the quantised one, unless the result must be `exact` to place the ROI."""
+        """Run the model: the quantised one, unless the result must be `exact` to move the ROI."""
         if (roi := tick.roi) is None:
             return None
         quantised, hidden = not (exact or self._every_frame), self._hidden(tick)
@@ -255,6 +258,16 @@ class _PersonTracker:
         pixels, metres = (np.hypot(*trunk[:, part].std(axis=0)[:2]) for part in (XY, WORLD))
         between[..., WORLD][..., :2] += detour * metres / pixels
         self._joints[rows[1:-1]] = between
+
+
+def _neck_shift(person: Pose, roi_pose: Pose) -> float:
+    return math.dist(person.neck, roi_pose.neck) / person.head.size
+
+
+def _may_move_roi(person: Pose, roi_pose: Pose) -> bool:
+    """Check whether a quantised result is near enough to a limit for the exact one to pass it."""
+    shift = _neck_shift(person, roi_pose) / _MAX_ROI_SHIFT
+    return max(shift, _CHECKPOINT_PRESENCE / person.presence) > _NEAR_LIMIT
 
 
 def _drifted_share(first: FloatArray, last: FloatArray, arrival: FloatArray) -> float:

@@ -20,7 +20,6 @@ from teamsignals.core.errors import InputError
 
 _LOOPBACK = "127.0.0.1"
 _THREADS = 32  # a browser holds one for each recording that it plays
-_STOP_WITHIN = 0.2  # s for open requests to end, which a paused recording's never does
 _FAREWELL = 1.0  # s: twice the time between an open live page's requests
 _BLOCK_BYTES = 2**20
 _HEADERS = {
@@ -42,7 +41,7 @@ def serving(application: WSGIApplication, port: int = 0) -> Iterator[str]:
         _guarded(application, token),
         numthreads=_THREADS,
         request_queue_size=_THREADS,
-        shutdown_timeout=_STOP_WITHIN,
+        shutdown_timeout=0,  # a paused recording's request would never end
     )
     try:
         server.prepare()

@@ -97,6 +97,7 @@ def test_five_recordings_become_a_named_page_and_a_sheet_despite_a_kill(tmp_path
         page.frames[1].evaluate("() => { window.print = () => (parent.printed = true); }")
         page.get_by_role("button", name="Print").click()
         assert page.evaluate("printed")
+        assert page.pdf().count(b"/Type /Page\n") == 1  # as the browser's own Print gives it
 
         # The commands see the same study.
         checked = teamsignals.check(study)
@@ -113,15 +114,15 @@ def test_five_recordings_become_a_named_page_and_a_sheet_despite_a_kill(tmp_path
 
         (study / "app-results" / "private.txt").write_text("mine")
         copy = next(study.glob(f"recordings/*/{weeks[0]}.mp4"))
-        assert (status(copy, Range="bytes=0-9"), status(results.report)) == (206, 200)
+        assert (status(copy, Range="bytes=9-"), status(results.report)) == (206, 200)
         others = recordings[0], study / "recordings.csv", study / "app-results" / "private.txt"
         assert {status(path) for path in others} == {404}
         assert status(copy, Origin="https://example.org") == 403
 
         press(page, "All meetings")
         press(page, "Forget a person")
-        page.get_by_label("Tick the meetings of").select_option("Ann")
-        page.get_by_role("button", name="Forget", exact=True).click()
+        page.get_by_label("Choose a person").select_option("Ann")
+        press(page, "Erase 5 meetings")
         press(page, "OK")
         page.get_by_role("heading", name="See how your team talks").wait_for()
         assert [path.name for path in study.rglob("*") if path.is_file()] == ["private.txt"]

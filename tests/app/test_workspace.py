@@ -165,7 +165,8 @@ def test_a_correction_reaches_every_table_and_sets_the_users_own_aside(workspace
     assert tables["recordings.csv"] in kept
     with pytest.raises(InputError, match="has changed since"):
         workspace.correct("a", version, [row])
-    workspace.describe("a", "Red", SAVED, ["Ann"], 3)
+    workspace.describe("a", "Red", SAVED, ["Ann"])
+    workspace.count_speakers("a", 3)
     meeting = workspace.meeting("a")
     assert (meeting.team, meeting.guests, meeting.sources[0].speakers) == ("Red", ["Ann"], 3)
 
@@ -247,10 +248,10 @@ def test_the_full_models_are_one_click_of_the_stated_size(
 def test_the_time_left_follows_the_recent_pace_and_not_cached_work():
     progress = Progress()
     progress.advance("Analyzing", 0.01, 0)
-    assert progress.seconds_left is None
+    assert progress.seconds_left(0) is None
     for second in range(1, 201):  # half was cached, and the rest takes 1,000 s
         progress.advance("Analyzing", 0.5 + second / 2000, second)
-    assert progress.seconds_left == pytest.approx(800)
+    assert progress.seconds_left(200) == pytest.approx(800)
 
 
 def test_a_second_start_gives_the_address_of_the_first(workspace, monkeypatch):

@@ -173,9 +173,8 @@ def test_boxes_move_by_mouse_and_keyboard_in_every_chapter(planted, visit):
 def test_fields_are_reached_by_tab_lose_no_click_and_are_there_on_return(planted, visit):
     page = visit(planted / "report.html")
     page.get_by_label("Box of seat 1").focus()
-    while page.evaluate("document.activeElement.ariaLabel") != "Box of seat 2":
+    for _ in range(10):  # its eight controls, the next box, and that one's first field
         page.keyboard.press("Tab")
-    page.keyboard.press("Tab")
     page.keyboard.type("250")
     page.get_by_label("Remove seat 3").click()
     name_seat(page, 1, "Zed")

@@ -160,7 +160,7 @@ def confirm(workspace: Workspace, chosen: Sequence[tuple[Sequence[str], str, dat
                 raise InputError(f"{name} joins separate Zoom recordings; keep them apart.")
             name = next(new for new in _numbered(name) if name_key(new) not in used)
             used.add(name_key(name))
-            started_at = day and datetime.combine(day, time())
+            started_at = datetime.combine(day, time()) if day else None
             meetings.append(replace(meeting, name=name, team=team, started_at=started_at))
         workspace.add(meetings)
         if folder != workspace.folder:

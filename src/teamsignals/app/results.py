@@ -86,6 +86,8 @@ def _app_files(run: Run, results: Sequence[MeetingResult]) -> Iterator[tuple[str
             name = result.meeting.name
             if seats := editor.seating(result, recordings, colours):
                 yield from editor.picture_files(result, seats)
+                speakers = next((r.speakers for r in result.meeting.sources if r.speakers), None)
+                seats |= {"speakers": speakers}
                 versions = {"given": given[name], "version": key_of(given[name], seats["state"])}
                 meetings.append(
                     seats | versions | {"playback": editor.playback(result, recordings)}

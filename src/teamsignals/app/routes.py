@@ -14,6 +14,7 @@ from datetime import date
 from importlib.resources import files
 from pathlib import Path
 from threading import Event, Timer
+from time import monotonic, time
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 from wsgiref.types import WSGIApplication
@@ -54,6 +55,7 @@ _FILE_POLICY = (
     "default-src 'self' blob: data: 'unsafe-inline'; connect-src 'none'; form-action 'none'"
 )
 _MOST_REQUEST_BYTES = 2**24  # of anything but a recording
+_RANGE_BYTES = 2**21  # of a recording, for a request that names no end
 _GAP = 0.3  # s of silence between the clips of a voice's sample
 _QUIT_AFTER = 0.3  # s, in which the page gets its answer
 
@@ -87,7 +89,11 @@ class _Details(BaseModel):
     team: _Team
     day: date | None
     guests: list[str] = []
-    speakers: int | None = Field(None, ge=1, le=MAX_PEOPLE)
+
+
+class _Counted(BaseModel):
+    meeting: str
+    speakers: int | None = Field(ge=1, le=MAX_PEOPLE)
 
 
 class _Renamed(BaseModel):
@@ -172,11 +178,11 @@ def make_app(work_of: Callable[[bool], Work], stop: Event) -> WSGIApplication:
 def home() -> ResponseReturnValue:
     if "token" in request.args:
         return redirect(url_for(".home"))
-    workspace, problems, teams = _workspace(), (), {}
+    workspace, problems, teams = _workspace(), [], {}
     try:
         teams = _teams()
     except InputError as error:
-        problems = error.problems
+        problems = list(error.problems)
     return _render(
         "home.html",
         teams=teams,
@@ -194,7 +200,7 @@ def home() -> ResponseReturnValue:
 @pages.put("/incoming")
 def receive() -> ResponseReturnValue:
     request.max_content_length, size = sys.maxsize, request.content_length or 0
-    modified = request.args.get("modified", 0, float)
+    modified = request.args.get("modified", time(), float)
     intake.receive(_workspace(), request.args["name"], request.stream, size, modified)
     return {}
 
@@ -205,6 +211,8 @@ def incoming() -> ResponseReturnValue:
     if not (folder := intake.waiting_folder(workspace)):
         return redirect(url_for(".home"))
     proposals, skipped = intake.propose(workspace, folder)
+    if not proposals:  # or the refused files would be listed again with the next ones
+        intake.discard(workspace)
     copied, teams = folder != workspace.folder, _teams()
     return _render(
         "incoming.html", proposals=proposals, skipped=skipped, copied=copied, teams=teams
@@ -239,9 +247,14 @@ def cancel() -> ResponseReturnValue:
 @pages.post("/meeting")
 def describe() -> ResponseReturnValue:
     details = _Details.model_validate(request.json)
-    _workspace().describe(
-        details.meeting, details.team, details.day, details.guests, details.speakers
-    )
+    _workspace().describe(details.meeting, details.team, details.day, details.guests)
+    return {}
+
+
+@pages.post("/speakers")
+def count_speakers() -> ResponseReturnValue:
+    counted = _Counted.model_validate(request.json)
+    _workspace().count_speakers(counted.meeting, counted.speakers)
     return {}
 
 
@@ -286,6 +299,7 @@ def people() -> ResponseReturnValue:
         team=team,
         meetings=meetings,
         content=content,
+        max_people=MAX_PEOPLE,
         root=f"{_address(workspace.folder)}/",
     )
 
@@ -342,6 +356,9 @@ def study_file(name: str) -> ResponseReturnValue:
         rows = (row for m in workspace.study().meetings for row in m.of_kind("video", "audio"))
         path = next((row.path for row in rows if _mirrored(row.path) == name), None) or abort(404)
         probe(path)  # a table may call any file a video
+        # A browser opens six connections, and would hold one for each recording until it ends.
+        if (wanted := request.range) and (first := wanted.ranges[0])[0] >= 0 and not first[1]:
+            request.environ["HTTP_RANGE"] = f"bytes={first[0]}-{first[0] + _RANGE_BYTES - 1}"
         kind = mimetypes.guess_type(path)[0] or ""
         return send_file(path, kind if kind.startswith(("video/", "audio/")) else "video/mp4")
     path, policy = workspace.results / inside, {"Content-Security-Policy": _FILE_POLICY}
@@ -374,6 +391,7 @@ def _render(template: str, **values: object) -> str:
         place=request.blueprint or "study",
         folder=_workspace().folder,
         progress=g.work.progress,
+        now=monotonic(),
         outcome=g.work.outcome,
     )
 

@@ -24,7 +24,7 @@ from teamsignals.pipeline.workers import start_worker
 
 _LOOK_EVERY = 0.25  # s between looks at the tables, which a spreadsheet may change too
 _PACE_OVER = 90.0  # s of the recent past by which the time left is judged; by convention
-_PACE_AFTER = 5.0  # s of progress before it is; by convention
+_PACE_AFTER = 10.0  # s of progress before it is; by convention
 _KILLED = (
     "The analysis was stopped by the system, most often for lack of memory. Close other programs "
     "and try again; what was finished is kept."
@@ -49,12 +49,11 @@ class Progress:
             while len(self._past) > 2 and self._past[1][0] < now - _PACE_OVER:
                 self._past.popleft()
 
-    @property
-    def seconds_left(self) -> float | None:
-        """The time left at the recent pace, once there is one."""
+    def seconds_left(self, now: float) -> float | None:
+        """Estimate the time left from the pace up to `now`, once there is one."""
         if not (self.share and self._past):
             return None
-        (then, before), (now, share) = self._past[0], self._past[-1]
+        (then, before), share = self._past[0], self.share
         if now - then < _PACE_AFTER or share <= before:
             return None
         return (1 - share) * (now - then) / (share - before)

@@ -89,22 +89,22 @@ class Workspace:
             self.queue |= {meeting.name for meeting in meetings}
             self._save(replace(study, meetings=(*study.meetings, *dated)))
 
-    def describe(
-        self, name: str, team: str, day: date | None, guests: Collection[str], speakers: int | None
-    ) -> None:
-        """Set a meeting's team, its date, who is left out, and how many share its microphone."""
+    def describe(self, name: str, team: str, day: date | None, guests: Collection[str]) -> None:
+        """Set a meeting's team and date, and who is left out of its figures."""
         with self.lock:
-            study, before = self.study(), self.meeting(name)
-            after = replace(before, team=team, members=_with_guests(before, guests))
-            after = replace(
-                after, sources=tuple(_with_speakers(r, speakers) for r in after.sources)
-            )
-            if day != (before.started_at and before.started_at.date()):
-                clock = before.started_at.timetz() if before.started_at else time()
-                when = day and _in_zone_of(study, datetime.combine(day, clock))
-                after = replace(after, started_at=when)
-            meetings = (after if m.name == name else m for m in study.meetings)
-            self._save(replace(study, meetings=tuple(meetings)))
+            meeting = self.meeting(name)
+            when = meeting.started_at
+            if day != (when and when.date()):
+                when = datetime.combine(day, when.timetz() if when else time()) if day else None
+            when, members = _in_zone_of(self.study(), when), _with_guests(meeting, guests)
+            self._replace(replace(meeting, team=team, started_at=when, members=members))
+
+    def count_speakers(self, name: str, speakers: int | None) -> None:
+        """Say how many people share a meeting's microphone; with None, that is found."""
+        with self.lock:
+            meeting = self.meeting(name)
+            rows = (_with_speakers(row, speakers) for row in meeting.sources)
+            self._replace(replace(meeting, sources=tuple(rows)))
 
     def rename_team(self, old: str, new: str) -> None:
         """Give all of a team's meetings to the team `new`, which may exist."""
@@ -150,6 +150,11 @@ class Workspace:
                 ).items():
                     Path(scratch, table_name).write_bytes(content)
                 self._write(study_table_files(read_study(Path(scratch)), Path(scratch)))
+
+    def _replace(self, meeting: Meeting) -> None:
+        study = self.study()
+        meetings = (meeting if other.name == meeting.name else other for other in study.meetings)
+        self._save(replace(study, meetings=tuple(meetings)))
 
     def _save(self, study: Study) -> None:
         self._write(study_table_files(study, self.folder))

@@ -98,10 +98,9 @@ const ticks = (fieldset, names, ticked) => {
 const dialogs = {
   details(form, team, meetings, meeting) {
     part(form, "title").textContent = meeting.name;
-    [form.team.value, form.day.value, form.speakers.value] = [team, meeting.day, meeting.speakers ?? ""];
-    part(form, "speakers").hidden = !meeting.recorded;
+    [form.team.value, form.day.value] = [team, meeting.day];
     const guests = ticks(part(form, "guests"), [...new Set([...meeting.named, ...meeting.guests])], meeting.guests);
-    return (button) => post("meeting", { meeting: meeting.name, team: form.team.value, day: form.day.value || null, guests: guests(), speakers: form.speakers.value || null }, button);
+    return (button) => post("meeting", { meeting: meeting.name, team: form.team.value, day: form.day.value || null, guests: guests() }, button);
   },
   rename(form, team) {
     form.elements.title.value = team;
@@ -118,6 +117,12 @@ const dialogs = {
       const theirs = meetings.filter(({ named, likely, guests }) => (person ? [...named, ...likely, ...guests].includes(person) : choice.value));
       ticks(part(form, "meetings"), names, theirs.map(({ name }) => name));
     };
+    form.onchange = () => {
+      const { length } = chosen();
+      const textContent = length ? `Erase ${length} meeting${length > 1 ? "s" : ""}, for everyone` : "Erase";
+      Object.assign(form.querySelector(".danger"), { textContent, disabled: !length });
+    };
+    form.onchange();
     return async (button) => {
       const answer = await post("forget", { meetings: chosen(), copies: form.copies.checked }, button);
       if (!answer) return null;
@@ -138,7 +143,10 @@ addEventListener("click", ({ target }) => {
   const submit = dialogs[dialog.id](form, section.dataset.team, [...section.querySelectorAll("[data-meeting]")].map(described), described(target.closest("[data-meeting]")));
   form.onsubmit = async (event) => {
     event.preventDefault();
+    const cancel = form.querySelector("[data-close]");
+    cancel.disabled = true;
     if (await submit(event.submitter)) dialog.close();
+    cancel.disabled = false;
     refresh();
   };
   dialog.showModal();

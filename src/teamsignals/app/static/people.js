@@ -4,6 +4,7 @@
 const sightings = pageData("people");
 const sameAs = (edits, person) => sightings.find((each) => each.meeting === edits.meeting.name && each.person === person)?.same;
 const sample = new Audio();
+const speakers = document.querySelector("#speakers form");
 
 class StudyEditor extends Editor {
   // The meetings to ask about: those in which nobody has a name, or someone's can be guessed.
@@ -24,6 +25,8 @@ class StudyEditor extends Editor {
       ? "We filled in the names that fit each voice and look. Correct any that are wrong, then save."
       : edits.names.length ? "Change a name or a voice, then save."
       : `Listen to each person, and type their name.${this.all.length > 1 ? " In the team's other meetings we then suggest these names." : ""}`;
+    document.getElementById("speakers").hidden = !edits.voices.some((voice) => !voice.source);
+    speakers.elements.speakers.value = edits.meeting.speakers ?? "";
     if (!edits.names.length) this.part("cards").querySelector("input")?.focus({ preventScroll: true });
   }
 
@@ -47,7 +50,8 @@ class StudyEditor extends Editor {
     }
     for (const voice of edits.voices.filter((voice) => edits.cardOf(voice) < 0 && edits.isLabel(voice.was))) {
       const name = this.guess(edits, voice.was);
-      if (name) Object.assign(voice, { name, suggested: true });
+      const seat = edits.seats.findIndex((seat) => name && nameKey(seat.name) === nameKey(name));
+      if (name) Object.assign(voice, seat < 0 ? { name, suggested: true } : { seat });
     }
   }
 
@@ -99,6 +103,20 @@ class StudyEditor extends Editor {
 }
 
 const studyEditor = new StudyEditor(document.getElementById("editor"), pageData("seating"));
+speakers.onsubmit = async (event) => {
+  event.preventDefault();
+  const { edits } = studyEditor;
+  if (!(await post("speakers", { meeting: edits.meeting.name, speakers: speakers.elements.speakers.value || null }, event.submitter))) return;
+  edits.release();
+  location.hash = studyEditor.addressOf(edits);
+  location.reload();
+};
+// What was typed is kept, but does not count until it is saved.
+addEventListener("click", (event) => {
+  const { name, version } = studyEditor.edits.meeting;
+  const leaves = event.target.closest(".app-bar a") && Corrections.stored(name, version);
+  if (leaves && !confirm("Your changes to this meeting are not saved, so other pages will not show them. Leave anyway?")) event.preventDefault();
+});
 // Enter goes on to the next name, and after the last to Save.
 studyEditor.part("cards").onkeydown = ({ key, target, currentTarget }) => {
   const fields = [...currentTarget.querySelectorAll("input:enabled")];

@@ -301,7 +301,7 @@ class Editor {
   }
 
   seatOptions(wanted) {
-    return this.edits.seats.flatMap(({ name }, place) => (wanted(place) ? [new Option(`${place + 1} · ${name}`, place)] : []));
+    return this.edits.seats.flatMap(({ name }, place) => (wanted(place) ? [new Option(this.edits.isLabel(name) ? `Seat ${place + 1}` : `${place + 1} · ${name}`, place)] : []));
   }
 
   // The meetings whose corrections Save would save.

@@ -91,7 +91,7 @@ def test_a_port_in_use_is_named(address):
 
 def test_a_port_can_be_used_again_at_once():
     with serving(echo) as printed:
-        first = urlsplit(printed)
-        ask(first, "/?token={}", Connection="close")  # the server closes first: its port lingers
-    with serving(echo, first.port) as printed:
-        assert urlsplit(printed).port == first.port
+        port = urlsplit(printed).port
+    for _ in range(2):
+        with serving(echo, port) as printed:  # it closes first, and so its port lingers
+            assert ask(urlsplit(printed), "/?token={}", Connection="close")[0] == 200

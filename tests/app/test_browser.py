@@ -14,7 +14,7 @@ from staged_talkers import TALKERS, gallery, stage, write_call
 
 import teamsignals
 
-PATIENCE = 300_000  # ms
+PATIENCE = 120_000  # ms
 NAMES = ("Ann", MARKUP)
 SEATINGS = [(0, 1), (1, 0), (0, 1), (1, 0), (1, 0)]  # who sits left and right, week by week
 
@@ -43,9 +43,12 @@ def page(browser):
 
 
 def press(page, name):
+    control = page.get_by_role("button", name=name).or_(page.get_by_role("link", name=name)).first
+    control.wait_for()
     assert page.locator("#planted").count() == 0
     assert page.evaluate("document.documentElement.scrollWidth") <= PHONE
-    page.get_by_role("button", name=name).or_(page.get_by_role("link", name=name)).first.click()
+    page.wait_for_load_state()  # of its scripts
+    control.click()
 
 
 def test_five_recordings_become_a_named_page_and_a_sheet_despite_a_kill(tmp_path, data, page):

@@ -136,9 +136,20 @@ def test_recordings_that_lie_in_the_folder_are_proposed_and_never_deleted(worksp
     first, _ = intake.propose(workspace, intake.waiting_folder(workspace))[0]
     intake.discard(workspace)
     confirm(workspace, [first])
+    assert intake.waiting_folder(workspace) is None
+    later, table = workspace.folder / "Sync 3.wav", workspace.recordings_table
+    while not later.exists() or later.stat().st_ctime_ns <= table.stat().st_ctime_ns:
+        write_sound(later, np.ones((1, 8000)) / 2, rate=8000)  # until the file clock has ticked
+    assert [p.name for p in intake.propose(workspace, intake.waiting_folder(workspace))[0]] == [
+        "Sync 3"
+    ]
+    intake.discard(workspace)
+    assert intake.waiting_folder(workspace) is None
     workspace.remove(["Sync 1"])
     intake.delete_copies(workspace, list(workspace.folder.iterdir()))
-    assert sorted(path.name for path in workspace.folder.iterdir()) == ["Sync 1.wav", "Sync 2.wav"]
+    assert sorted(path.name for path in workspace.folder.iterdir()) == [
+        f"Sync {n}.wav" for n in (1, 2, 3)
+    ]
 
 
 def test_a_correction_reaches_every_table_and_sets_the_users_own_aside(workspace):

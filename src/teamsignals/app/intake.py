@@ -5,6 +5,7 @@ researcher's layout, this takes every recording for a meeting unless something j
 """
 
 import filecmp
+import mimetypes
 import os
 import re
 import shutil
@@ -17,9 +18,9 @@ from itertools import chain, count
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from teamsignals.app.workspace import EARLIER_TABLES, RESULTS, Workspace
+from teamsignals.app.workspace import EARLIER_TABLES, RESULTS, STUDY_FILES, Workspace
 from teamsignals.core.errors import InputError
-from teamsignals.core.files import atomic
+from teamsignals.core.files import atomic, stamp
 from teamsignals.core.study import Meeting
 from teamsignals.core.text import name_key, natural_order
 from teamsignals.core.version import RUN_FILE
@@ -73,12 +74,15 @@ class Proposal(NamedTuple):
 
 
 def waiting_folder(workspace: Workspace) -> Path | None:
-    """Find the folder whose files await confirmation: new copies, or a workspace with no tables."""
+    """Find the folder whose files await confirmation: new copies, or else the workspace itself."""
     for marker in (workspace.folder / _COPIES).glob(f"*/{_WAITING}"):
         if any(_files_in(marker.parent)):
             return marker.parent
-    is_new = not (workspace.has_tables or any((workspace.folder / _COPIES).glob(f"*/{_ADDED}")))
-    return workspace.folder if is_new and any(_files_in(workspace.folder)) else None
+    kinds = (
+        mimetypes.guess_type(path)[0] or "" for path in _new_files(workspace, workspace.folder)
+    )
+    recorded = (kind for kind in kinds if kind.startswith(("video/", "audio/")))
+    return workspace.folder if any(recorded) else None
 
 
 def receive(workspace: Workspace, name: str, stream: IO[bytes], size: int, modified: float) -> None:
@@ -107,7 +111,7 @@ def propose(workspace: Workspace, folder: Path) -> tuple[list[Proposal], list[st
     """Propose the meetings in `folder` by team and date, and say why other files are left out."""
     study = workspace.study()
     lengths, skipped = {}, []
-    for number, path in enumerate(_files_in(folder)):
+    for number, path in enumerate(_new_files(workspace, folder)):
         if number == _MOST_FILES:
             raise InputError(f"There are over {_MOST_FILES:,} files; add fewer at a time.")
         try:
@@ -170,7 +174,9 @@ def confirm(workspace: Workspace, chosen: Sequence[tuple[Sequence[str], str, dat
 
 
 def discard(workspace: Workspace) -> None:
-    """Delete the copies that await confirmation."""
+    """Delete the copies that await confirmation, or pass over the user's own files."""
+    if (table := workspace.recordings_table) and waiting_folder(workspace) == workspace.folder:
+        table.touch()
     for marker in list((workspace.folder / _COPIES).glob(f"*/{_WAITING}")):
         shutil.rmtree(marker.parent)
 
@@ -207,6 +213,23 @@ def date_of(name: str, saved: date) -> date | None:
         with suppress(ValueError):
             days.append(date(*reading))
     return min(days, key=lambda day: (day > saved, abs(day - saved)), default=None)
+
+
+def _new_files(workspace: Workspace, folder: Path) -> Iterator[Path]:
+    """Yield the files to propose.
+
+    A file that lay in the workspace when its table was last written was passed over then.
+    """
+    table = workspace.recordings_table
+    if folder != workspace.folder or table is None:
+        yield from _files_in(folder)
+        return
+    written = stamp(table).changed_ns
+    used = {row.path for meeting in workspace.study().meetings for row in meeting.sources}
+    for path in _files_in(folder):
+        is_table = path.parent == folder and path.name.lower() in STUDY_FILES
+        if path not in used and not is_table and stamp(path).changed_ns > written:
+            yield path
 
 
 def _files_in(folder: Path) -> Iterator[Path]:

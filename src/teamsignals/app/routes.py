@@ -178,16 +178,16 @@ def make_app(work_of: Callable[[bool], Work], stop: Event) -> WSGIApplication:
 def home() -> ResponseReturnValue:
     if "token" in request.args:
         return redirect(url_for(".home"))
-    workspace, problems, teams = _workspace(), [], {}
+    problems, teams, waiting = [], {}, None
     try:
-        teams = _teams()
+        teams, waiting = _teams(), intake.waiting_folder(_workspace())
     except InputError as error:
         problems = list(error.problems)
     return _render(
         "home.html",
         teams=teams,
         problems=problems,
-        waiting=intake.waiting_folder(workspace),
+        waiting=waiting,
         overview=_result_address(REPORT) if len(teams) > 1 else None,
         models=pretrained.model_set(),
         full_models=[
@@ -213,10 +213,7 @@ def incoming() -> ResponseReturnValue:
     proposals, skipped = intake.propose(workspace, folder)
     if not proposals:  # or the refused files would be listed again with the next ones
         intake.discard(workspace)
-    copied, teams = folder != workspace.folder, _teams()
-    return _render(
-        "incoming.html", proposals=proposals, skipped=skipped, copied=copied, teams=teams
-    )
+    return _render("incoming.html", proposals=proposals, skipped=skipped, teams=_teams())
 
 
 @pages.post("/incoming")

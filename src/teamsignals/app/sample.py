@@ -31,7 +31,7 @@ _TEAMS = {
 def write_sample(workspace: Workspace) -> None:
     """Write the sample study and queue its meetings, unless it is there."""
     with workspace.lock:
-        if workspace.has_tables:
+        if workspace.recordings_table:
             return
         workspace.folder.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(dir=workspace.folder.parent) as scratch:

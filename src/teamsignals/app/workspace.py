@@ -28,7 +28,7 @@ RESULTS = "app-results"
 EARLIER_TABLES = "earlier-tables"  # the user's own tables, as they were before the app's edits
 _QUEUE = ".to-analyze.json"
 _RECORDINGS = "recordings.csv"
-_STUDY_FILES = {SETTINGS_FILE}.union(*map(tables.table_names, tables.LAYOUTS))
+STUDY_FILES = {SETTINGS_FILE}.union(*map(tables.table_names, tables.LAYOUTS))
 
 
 class Workspace:
@@ -38,14 +38,14 @@ class Workspace:
         self.folder, self.results, self.lock = folder, folder / RESULTS, RLock()
 
     @property
-    def has_tables(self) -> bool:
-        """Whether the folder is a study yet."""
-        return self._table(tables.RECORDINGS) is not None
+    def recordings_table(self) -> Path | None:
+        """The table that makes the folder a study, once there is one."""
+        return self._table(tables.RECORDINGS)
 
     def study(self) -> Study:
         """Read the study, or raise an InputError with the problems of its tables."""
         with self.lock:
-            return read_study(self.folder) if self.has_tables else Study(self.folder.name, ())
+            return read_study(self.folder) if self.recordings_table else Study(self.folder.name, ())
 
     def meeting(self, name: str) -> Meeting:
         """Look up a meeting."""
@@ -58,7 +58,7 @@ class Workspace:
         """Read a value that differs after any change to the tables or settings, by anyone."""
         with self.lock:
             files = sorted(self.folder.glob("*"))
-            return [(path, stamp(path)) for path in files if path.name.lower() in _STUDY_FILES]
+            return [(path, stamp(path)) for path in files if path.name.lower() in STUDY_FILES]
 
     def analyzed(self) -> set[str]:
         """Name the meetings that the results tell of, also those that failed."""

@@ -183,8 +183,9 @@ def test_a_runs_own_skeletons_are_not_filtered_again(four, folder):
     imported = watch(folder, Source("pose", folder / "pose.parquet"))
     np.testing.assert_array_equal(imported.pose, four.pose)
     for name in ("head_movement", "hand_movement"):
-        ours, again = (e.signals[name].mean("time").values for e in (four, imported))
-        assert again == pytest.approx(ours, rel=0.03)  # the file does not say where keyframes were
+        ours, again = four.signals[name], imported.signals[name]
+        again = again.where(ours.notnull())  # the file does not say where keyframes were
+        assert again.mean("time").values == pytest.approx(ours.mean("time").values, rel=0.01)
 
 
 def test_two_files_of_unnamed_skeletons_hold_different_people(folder, data):

@@ -51,7 +51,7 @@ def _renamed(meeting: Meeting) -> Meeting:
     return replace(
         meeting,
         name=f"{team}, week {meeting.name.rpartition('-')[2]}",
-        team=f"Team {team}",
+        team=team,
         sources=tuple(replace(row, person=names.get(row.person, "")) for row in meeting.sources),
         members=tuple(Member(name, aliases=(old,)) for old, name in names.items()),
     )

@@ -25,7 +25,10 @@ class StudyEditor extends Editor {
       ? "We filled in the names that fit each voice and look. Correct any that are wrong, then save."
       : edits.names.length ? "Change a name or a voice, then save."
       : `Listen to each person, and type their name.${this.all.length > 1 ? " In the team's other meetings we then suggest these names." : ""}`;
-    document.getElementById("speakers").hidden = !edits.voices.some((voice) => !voice.source);
+    const found = edits.voices.filter((voice) => !voice.source && voice.speaks).length;
+    const fewer = found < edits.meeting.speakers;
+    Object.assign(speakers.parentElement, { hidden: !found, open: fewer });
+    Object.assign(speakers.previousElementSibling, { hidden: !fewer, textContent: `Only ${found} could be told apart. The others may say too little, or sound too alike in this recording.` });
     speakers.elements.speakers.value = edits.meeting.speakers ?? "";
     if (!edits.names.length) this.part("cards").querySelector("input")?.focus({ preventScroll: true });
   }

@@ -16,7 +16,7 @@ from teamsignals.core.signal import VIDEO_RATE, BoolArray, FloatArray, runs
 from teamsignals.core.study import Box
 from teamsignals.formats.media.video import Pixels, Video, shrink
 from teamsignals.measure.moments import median
-from teamsignals.sensing.video.boxes import Route, Seat, area, boxes_at, main_box
+from teamsignals.sensing.video.boxes import Seat, area, boxes_at, main_box
 from teamsignals.sensing.video.decode import STRETCH, Tick, nan_stretch
 from teamsignals.sensing.video.motion import frame_difference
 
@@ -135,21 +135,26 @@ def seat_crossings(blobs: Blobs, seats: Sequence[Seat], video: Video) -> BoolArr
     corners = np.stack([boxes_at(seat, times) for seat in seats], axis=1, dtype=np.float32)
     corners[..., 2:] += corners[..., :2]
     corners[corners[..., 2] == 0] = np.nan
-    hit, walking = np.zeros((2, len(times), len(seats)), bool)
-    for index, seat in enumerate(seats):
-        if isinstance(seat, Route):
-            walking[:, index] = seat.walking(times)
+    hit = np.zeros((len(times), len(seats)), bool)
     for track in _link_blobs(blobs.values):
         tall = (blob for blob in track.values() if blob[3] - blob[1] >= _MIN_WALKER_HEIGHT * width)
-        if abs(sum(blob[4] for blob in tall)) >= _MIN_WALK * width:
+        if abs(way := sum(blob[4] for blob in tall)) >= _MIN_WALK * width:
             at, edges = list(track), np.array([*track.values()])[:, None, :4]
             reach = edges + _WALKER_MARGIN * width * np.array([-1, -1, 1, 1])
             reached = _boxes_overlap(reach, corners[at])
-            # A blob that mostly goes with a walking member's box is that member.
-            if (theirs := (reached & walking[at]).mean(axis=0) > 0.5).any():
+            # A blob is a member if their box is mostly on it, and goes its way.
+            middles = corners[at][..., ::2].mean(axis=-1)
+            along = (
+                np.sign(way) * np.nansum(np.diff(middles, axis=0), axis=0) > _MIN_WALK * width / 2
+            )
+            padding = _PADDING_TICKS
+            if (
+                theirs := along & (2 * reached.sum(axis=0) > np.isfinite(middles).sum(axis=0))
+            ).any():
                 reached = ~theirs & (_covered_share(edges, corners[at]) > _MAX_COVERED)
+                padding = _TICK_STEP // 2
             for tick, crossed in zip(at, reached, strict=True):
-                hit[max(0, tick - _PADDING_TICKS) : tick + _PADDING_TICKS + 1] |= crossed
+                hit[max(0, tick - padding) : tick + padding + 1] |= crossed
     for seat in hit.T:
         for start, end in runs(seat).ravel()[1:-1].reshape(-1, 2):
             seat[start:end] = end - start <= _MAX_PAUSE

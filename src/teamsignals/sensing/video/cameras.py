@@ -53,7 +53,14 @@ from teamsignals.sensing.video.decode import (
     nan_stretch,
     plan,
 )
-from teamsignals.sensing.video.landmarks import NOSE, VISIBILITY, XY, body_size, find_occupant
+from teamsignals.sensing.video.landmarks import (
+    NOSE,
+    VISIBILITY,
+    XY,
+    body_size,
+    find_occupant,
+    is_close_up,
+)
 from teamsignals.sensing.video.motion import MotionExtractor, seated_cells
 from teamsignals.sensing.video.pose import PoseExtractor, PoseRecord
 from teamsignals.sensing.video.signals import VIDEO_SIGNALS
@@ -442,7 +449,9 @@ def _best_still(shot: SeatedVideo, seats: list[Box], span: tuple[float, float]) 
         if frame is None:
             continue
         people = [
-            find_occupant(frame, box, boxes_outside(box) if shot.call else []) for box in seats
+            find_occupant(frame, box, boxes_outside(box) if confined else [])
+            for box in seats
+            for confined in [shot.call or is_close_up(frame, box)]
         ]
         if best is None or sum(map(bool, people)) > sum(map(bool, best[1])):
             best = frame, people

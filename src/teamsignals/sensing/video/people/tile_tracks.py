@@ -6,7 +6,7 @@ and leaves out speaker view and profile photos.
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import compress, pairwise
 from math import inf
 from typing import Any, ClassVar, NamedTuple
 
@@ -254,6 +254,11 @@ def _identified_tracklets(samples: TileSamples, length: float) -> list[_TileTrac
         if max(t.end - t.start for t in own) >= min(_MIN_PERSON_SECONDS, length / 4):
             for tracklet in own:
                 tracklet.person = person
+        # Whoever holds a tile just before and after a cut never left it.
+        direct = np.diff(frame[rows])[np.isin(rows[1:], list(tracklets))] == 1
+        for before, after in compress(pairwise(own), direct):
+            if before.seat == after.seat:
+                before.end = after.start
     return list(tracklets.values())
 
 

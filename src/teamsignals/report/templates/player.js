@@ -6,8 +6,10 @@ class Recording {
     Object.assign(this, file, { scale: 1 + file.drift * 1e-6, changed });
     const media = (this.media = make(file.video ? "video" : "audio", { preload: "metadata", playsInline: true, hidden: true }));
     media.onerror = () => this.become("failed");
-    // A seek to 0 lands on the file's first timestamp, which may be later, and is our zero.
-    media.onloadedmetadata = () => (media.currentTime = 0);
+    media.onloadedmetadata = () => {
+      this.pictured = media.videoWidth > 0; // Firefox later says 0 of a video that is out of sight
+      media.currentTime = 0; // It lands on the file's first timestamp, which is our zero.
+    };
     media.onseeked = () => {
       if (this.state !== "loading") return;
       this.zero = media.currentTime;
@@ -27,7 +29,7 @@ class Recording {
   toMeeting(time) { return this.offset + (time - this.zero) * this.scale; }
   toFile(time) { return this.zero + (time - this.offset) / this.scale; }
   get end() { return this.toMeeting(this.media.duration); }
-  get shows() { return this.state === "ready" && this.media.videoWidth > 0; }
+  get shows() { return this.state === "ready" && this.pictured; }
   holds(time) { return this.state === "ready" && this.offset <= time && time < this.end; }
 }
 

@@ -199,7 +199,7 @@ def team_page(folder, recordings, files):
     }
     results = teamsignals.analyze(write_files(folder / "study", study), out=folder / "out", jobs=1)
     page = (results.folder / "teams" / "Red.html").read_text("utf-8")
-    return set(re.findall(r'<i title="(.*?): \d+%"', page))
+    return set(re.findall(r'<span class="person" title="(.*?)"', page))
 
 
 def test_a_teams_page_follows_no_found_voice_from_meeting_to_meeting(talk, tmp_path):

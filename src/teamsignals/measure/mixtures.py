@@ -268,7 +268,7 @@ def _iterate(values: FloatArray, posteriors: FloatArray, floor: float) -> int:
         if now - before < _TOLERANCE:
             break
         before = now
-    return count
+    return int(count)
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")

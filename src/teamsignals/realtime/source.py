@@ -154,7 +154,10 @@ def _open_address(scheme: str, rest: str) -> InputContainer:
     options = {"protocol_whitelist": _PROTOCOLS, "rtsp_flags": "prefer_tcp"}
     options["analyzeduration"] = str(_PROBE_SECONDS * av.time_base)
     try:
-        return av.open(f"{scheme}://{rest}", "r", options=options, timeout=_TIMEOUT, **ANY_METADATA)
+        stream: InputContainer = av.open(
+            f"{scheme}://{rest}", "r", options=options, timeout=_TIMEOUT, **ANY_METADATA
+        )
+        return stream
     except av.FFmpegError as error:
         reason = _failure_reason(error)
     raise InputError(f"The {scheme} stream cannot be opened ({reason}); check its address.")

@@ -6,6 +6,7 @@ and only their place from the model.
 """
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import cv2
@@ -38,7 +39,12 @@ _STEADY_PARTS = (FACE, slice(11, 12), slice(12, 13))  # the joints of the first 
 # Each part's points, in shoulder widths from its centre.
 _HEAD_GRID = [(x, y) for x in (-0.12, 0, 0.12) for y in (-0.17, -0.07, 0.03, 0.13)]
 _SHOULDER_GRID = [(0, 0), (-0.1, -0.1), (0.1, -0.1)]
-_GRIDS = [_HEAD_GRID, _SHOULDER_GRID, _SHOULDER_GRID, *[[(0, 0)]] * 4]
+_GRIDS: list[Sequence[tuple[float, float]]] = [
+    _HEAD_GRID,
+    _SHOULDER_GRID,
+    _SHOULDER_GRID,
+    *[[(0, 0)]] * 4,
+]
 _OFFSETS = np.concatenate(_GRIDS)
 _PART_OF_POINT = np.repeat(np.arange(PARTS), list(map(len, _GRIDS)))
 _CENTRE_JOINTS = [HEAD, *([joint] for joint in SHOULDERS + ELBOWS + WRISTS)]
@@ -86,7 +92,9 @@ def track_joints(before: Frame, after: Frame, joints: FloatArray, size: float) -
     )
     parts[found[:, 0] == 0] = -1
     anchors = joints[:, XY] * scale - (edges[0] + 0.5, edges[1] + 0.5)
-    moved, mismatch = _fit_parts(points, ends, parts, error, anchors, size * scale)
+    moved, mismatch = _fit_parts(
+        points, np.asarray(ends), parts, np.asarray(error), anchors, size * scale
+    )
     return JointSteps(moved / scale, mismatch)
 
 

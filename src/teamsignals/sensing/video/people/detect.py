@@ -90,6 +90,11 @@ class Detection(NamedTuple):
     liveness: float = np.nan  # pixels that it moved since the frame before, if that is known
     standing: bool = False  # whether the legs are in view
 
+    @property
+    def faceless(self) -> bool:
+        """Whether they were found by their body alone."""
+        return bool(np.isnan(self.appearance[PARTS[2]]))
+
 
 class SampledFrame(NamedTuple):
     """A sampled frame: its time in seconds, and the detections in it."""
@@ -199,8 +204,10 @@ class _FrameSearch:
     def keep(self, expected: Sequence[Detection], limit: float, clearance: float) -> None:
         """Take those to be still there whose place looks as it did, to within `limit`."""
         for known in expected:
-            if known.liveness < _MIN_LIVENESS or not self._is_free(known.head, clearance):
-                continue  # what does not move must convince a model again
+            # Whatever has no face or does not move may be a patch of wall, which never changes.
+            doubted = known.faceless or known.liveness < _MIN_LIVENESS
+            if doubted or not self._is_free(known.head, clearance):
+                continue
             look = appearance_descriptor(self._frame, known.head, self._light)
             if appearance_distance(look, known.appearance, PARTS) < limit:
                 self.people.append(known)
@@ -229,7 +236,7 @@ class _FrameSearch:
     def follow_faceless(self, expected: Sequence[Detection]) -> None:
         """Find again, by their bodies, those of `expected` who were found without a face."""
         for known in expected:
-            if np.isnan(known.appearance[PARTS[2]]):
+            if known.faceless:
                 self._add_body_near(known.head, stood=known.standing)
 
     def unexplained(self, change: Pixels | None, *, thick: bool = True) -> Pixels:

@@ -8,7 +8,7 @@ from teamsignals.performance.evaluation import Evaluation, measure_rounds, skill
 from teamsignals.performance.fits import Fitted
 from teamsignals.performance.skill import skill_p_values
 from teamsignals.performance.stacking import stack_weights
-from teamsignals.performance.validation import Round, candidates
+from teamsignals.performance.validation import Round, candidates, most_epochs
 
 
 def inputs_of(features):
@@ -86,6 +86,16 @@ def test_nothing_chosen_for_a_fold_depends_on_its_labels():
     assert plain.margins[1] != spoiled.margins[1]
     for model, values in plain.held_out.items():
         assert np.array_equal(values[plain.folds == 0], spoiled.held_out[model][plain.folds == 0])
+
+
+def test_only_inner_fits_are_shortened_and_the_epochs_of_all_are_foreseen():
+    settings = Performance(network=Network(epochs=7))
+    round_ = Round(np.linspace(0, 1, 30), np.arange(30), 0, 5, candidates(settings, True), [])
+    inner, outer = (
+        [fit.settings.epochs for fit in fits] for fits in (round_.inner_fits(), round_.outer_fits())
+    )
+    assert (set(inner), set(outer)) == ({4}, {7})
+    assert most_epochs(settings, 1, ablations=False, search=True) == sum(inner + outer)
 
 
 def test_the_search_finds_the_network_with_the_least_error():

@@ -11,6 +11,7 @@ from teamsignals.api.results import PathName, Results, open_results
 from teamsignals.api.run import check_model_is_safe, load_study, start_run, study_folder
 from teamsignals.core.cache import named_files
 from teamsignals.core.errors import InputError, Note, TeamSignalsError
+from teamsignals.core.pace import Slowdown, Stages
 from teamsignals.core.results import MeetingResult
 from teamsignals.core.settings import FeatureSet, PerformanceModel
 from teamsignals.core.study import Study
@@ -18,7 +19,14 @@ from teamsignals.formats.tables.writer import csv_bytes
 from teamsignals.performance import label as outcomes
 from teamsignals.performance.baselines import Profile
 from teamsignals.performance.evaluation import Labelled, evaluate, evaluation_tables, whole_model
-from teamsignals.performance.fits import NEEDS_DEEP, Trainer, has_deep, study_plan, trainer_of
+from teamsignals.performance.fits import (
+    NEEDS_DEEP,
+    Trainer,
+    has_deep,
+    study_plan,
+    trainer_of,
+    training_seconds,
+)
 from teamsignals.performance.importance import importance_tables
 from teamsignals.performance.label import check_enough, check_independent, composite, general_scales
 from teamsignals.performance.model import check_checkpoint, load, serialise
@@ -40,6 +48,7 @@ from teamsignals.performance.scoring import (
     trained_on_notes,
 )
 from teamsignals.performance.store import Stored, store_streams, study_channels
+from teamsignals.performance.validation import most_epochs
 from teamsignals.pipeline.executor import Progress, part_of
 from teamsignals.pipeline.workers import Workers, workers_of
 from teamsignals.report.performance.evaluation import evaluation_files, model_card, summary
@@ -51,11 +60,10 @@ _NO_STREAMS = (
     "performance.streams = []."
 )
 
-# For the progress bar: the rough shares of a run's time by which the meetings are analyzed, and by
-# which their streams are stored.
-_MILESTONES_WITH_PICTURES = (0.4, 0.8)
-_MILESTONES_WITH_NETWORK = (0.1, 0.15)
-_MILESTONES_WITHOUT_NETWORK = (0.9, 0.95)
+# Rough costs, for the time left until a stage has begun and is timed.
+_ANALYSIS_SHARE = 0.8  # of the time to analyze the meetings and store their streams
+_ANALYSIS_SHARE_WITH_PICTURES = 0.5
+_SECONDS_TO_FINISH = {"evaluate": 0.05, "train": 0.2}  # for each meeting, after the networks
 
 
 def evaluate_performance(
@@ -267,7 +275,7 @@ def _learn(
     progress: Progress | None,
 ) -> Results:
     """Cross-validate the models, and for the command "train" also fit one to the whole study."""
-    train = command == "train"
+    train, slowdown = command == "train", Slowdown()
     study = load_study([path], features=features)
     if named is not None:
         study = replace(study, settings=study.settings.changed(performance={"model": named}))
@@ -286,19 +294,25 @@ def _learn(
     watch.enter_context(run.cache.watching(checkpoint))
 
     plan = study_plan(study, use_network, any(i.source == outcomes.SMILING for i in indicators))
-    if plan.rgb:
-        analyzed, ready = _MILESTONES_WITH_PICTURES
-    elif use_network:
-        analyzed, ready = _MILESTONES_WITH_NETWORK
-    else:
-        analyzed, ready = _MILESTONES_WITHOUT_NETWORK
-    analysis = replace(run, study=study).analyze(workers, part_of(progress, 0, analyzed))
+    progress = progress or (lambda share: None)
+    stages, finishing = Stages(progress), _SECONDS_TO_FINISH[command] * len(study.meetings)
+    training = 0.0
+    if use_network:
+        targets = 2 if any(i.outcome.dimension == "vitality" for i in indicators) else 1
+        epochs = most_epochs(options, targets, ablations=ablations, search=search)
+        epochs += train * options.network.epochs
+        training = slowdown.so_far() * training_seconds(epochs, study, plan, workers)
+    preparing = stages.begin(later=training + finishing)
+    analyzed = 1.0
+    if use_network or plan.smiling:
+        analyzed = _ANALYSIS_SHARE_WITH_PICTURES if plan.rgb else _ANALYSIS_SHARE
+    analysis = replace(run, study=study).analyze(workers, part_of(preparing, 0, analyzed))
     if use_network and "signals" in options.streams:
         plan = plan._replace(channels=tuple(study_channels(analysis.results)))
     stored: dict[str, Stored] = {}
     if use_network or plan.smiling:
         stored = store_streams(
-            study, analysis, plan, run.cache, workers, part_of(progress, analyzed, ready)
+            study, analysis, plan, run.cache, workers, part_of(preparing, analyzed, 1)
         )
 
     results = {result.meeting.name: result for result in analysis.results}
@@ -335,7 +349,7 @@ def _learn(
         ablations=ablations,
         search=search,
         final=train,
-        progress=part_of(progress, ready, 1),
+        progress=stages.begin(later=finishing),
     )
 
     tables = evaluation_tables(data, evaluation)
@@ -375,6 +389,7 @@ def _learn(
     )
     if trainer:
         trainer.drop_old_checkpoints()
+    progress(1.0)
     return written
 
 

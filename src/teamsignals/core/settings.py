@@ -259,16 +259,16 @@ class Network(Section):
     picture_dropout: float = Field(0.25, ge=0, le=0.9, description="Samples without pictures")
     vet_pictures: bool = Field(True, description="Keep pictures only if validation shows a gain")
     calibrate: bool = Field(True, description="Fit the score's scale on the validation teams")
-    learning_rate: float = Field(1e-3, gt=0, le=1, description="AdamW's, at the start")
+    learning_rate: float = Field(4e-3, gt=0, le=1, description="AdamW's, at the start")
     weight_decay: Share = Field(1e-5, description="AdamW's")
     schedule: Literal["cosine", "steps"] = Field("cosine", description="How the rate falls")
     batch: int = Field(8, ge=1, le=256, description="Samples in an update")
-    epochs: int = Field(50, ge=1, le=10_000, description="Most epochs")
-    epoch_updates: int = Field(20, ge=1, description="Fewest updates in an epoch")
+    epochs: int = Field(40, ge=1, le=10_000, description="Most epochs")
+    epoch_updates: int = Field(10, ge=1, description="Fewest updates in an epoch")
     whole_epochs: bool = Field(False, description="An epoch has as many clips as the meetings")
     validate_every: int = Field(5, ge=1, description="Epochs between validations")
-    patience: int = Field(15, ge=1, description="Epochs with no better validation MAE to stop at")
-    min_updates: int = Field(1000, ge=0, description="Updates before which it does not stop early")
+    patience: int = Field(20, ge=1, description="Epochs with no better validation MAE to stop at")
+    min_updates: int = Field(200, ge=0, description="Updates before which it does not stop early")
     balance_teams: bool = Field(True, description="Draw teams equally, rather than meetings")
     backbone: Literal["auto", "frozen", "end-to-end"] = Field(
         "auto", description="Whether the ResNet learns; auto is end-to-end on a GPU"
@@ -284,7 +284,8 @@ class Network(Section):
             return given
         additions = dict.fromkeys(("velocities", "spread", "calibrate", "balance_teams"), False)
         sizes = {"width": 256, "latents": 64, "max_lag": 0.0, "learning_rate": 1e-4}
-        schedule = {"epochs": 100, "epoch_updates": 1, "validate_every": 1, "min_updates": 0}
+        schedule = {"epochs": 100, "epoch_updates": 1, "validate_every": 1}
+        schedule |= {"patience": 15, "min_updates": 0}
         pictures = {"centre_pictures": False, "picture_dropout": 0.0, "vet_pictures": False}
         return additions | sizes | schedule | pictures | {"whole_epochs": True} | given
 

@@ -57,6 +57,7 @@ from teamsignals.performance.scoring import correlates
 from teamsignals.performance.skill import skill_p_values
 from teamsignals.performance.validation import Round, candidates
 from teamsignals.pipeline.cache_keys import Fingerprints
+from teamsignals.pipeline.executor import part_of
 
 _MIN_RANKED = 4  # meetings in the average fold, to rank within folds; by convention
 _TIE_DIGITS = 9  # predictions that agree to these differ by rounding error alone
@@ -213,26 +214,27 @@ def evaluate(
     }
     all_rounds = [round_ for repeats in rounds.values() for round_ in repeats]
     inner = [fit for round_ in all_rounds for fit in round_.inner_fits()]
-    inner_share = len(inner) / (
-        len(inner) + sum(len(round_.outer_fits()) for round_ in all_rounds) + 1
-    )
 
-    def train(fits: list[Fit], start: float, span: float) -> Iterator[Fitted]:
-        if trainer is None:
-            return iter(())
-        return iter(trainer.run(fits, lambda share: progress(start + span * share)))
+    def outer() -> list[Fit]:
+        fits = [fit for round_ in all_rounds for fit in round_.outer_fits()]
+        if trainer and final:
+            best = _search_table(rounds[PERFORMANCE])["inner_mae"].fillna(np.inf).argmin()
+            every_meeting = np.ones(len(teams), bool)
+            fits.append(Fit(all_rounds[0].labels, every_meeting, networks[best], options.seed))
+        return fits
 
-    # The fits of all rounds are trained together, to keep every core busy.
-    fitted = train(inner, 0, inner_share)
+    def train(fits: list[Fit], start: float, end: float) -> Iterator[Fitted]:
+        return iter(trainer.run(fits, part_of(progress, start, end)) if trainer else ())
+
+    # Fits are trained together, to keep every core busy. Only a search makes the outer ones wait.
+    searched = len(networks) > 1
+    epochs = [sum(fit.settings.epochs for fit in fits) for fits in (inner, outer())]
+    first_share = epochs[0] / sum(epochs) if searched else 1.0
+    fitted = train(inner if searched else inner + outer(), 0, first_share)
     for round_ in all_rounds:
         round_.take_inner(fitted)
-    outer = [fit for round_ in all_rounds for fit in round_.outer_fits()]
-    if trainer and final:
-        best = _search_table(rounds[PERFORMANCE])["inner_mae"].fillna(np.inf).argmin()
-        outer.append(
-            Fit(all_rounds[0].labels, np.ones(len(teams), bool), networks[best], options.seed)
-        )
-    fitted = train(outer, inner_share, 1 - inner_share)
+    if searched:
+        fitted = train(outer(), first_share, 1)
     for round_ in all_rounds:
         round_.take_outer(fitted, data.inputs)
     return Evaluation(

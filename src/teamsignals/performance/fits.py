@@ -38,6 +38,10 @@ NEEDS_DEEP = (
     'pip install ".[deep]"'
 )
 
+# CPU seconds for one update of the default network, as measured on teams of three to eight.
+_UPDATE_WITH_BODIES = 0.06
+_UPDATE_WITHOUT_BODIES = 0.02
+
 
 def has_deep() -> bool:
     """Tell whether PyTorch, of the extra `deep`, can be imported."""
@@ -62,6 +66,16 @@ def study_plan(study: Study, deep: bool, smiling: bool) -> Plan:
         read_kernels(options.network)
         return plan._replace(rgb=rgb_mode(options.network))
     return plan
+
+
+def training_seconds(epochs: int, study: Study, plan: Plan, workers: Workers) -> float:
+    """Guess how long so many epochs of several fits will take, before any has been timed."""
+    settings = plan.network
+    networks = 2 if plan.rgb and settings.vet_pictures else 1
+    in_turn = max(epochs / workers.cores, settings.epochs)
+    bodies = any(meeting.of_kind("video", "pose") for meeting in study.meetings)
+    update = _UPDATE_WITH_BODIES if bodies else _UPDATE_WITHOUT_BODIES
+    return in_turn * networks * settings.epoch_updates * update
 
 
 class Fit(NamedTuple):
@@ -93,12 +107,12 @@ class Trainer:
 
     def run(self, fits: Sequence[Fit], progress: Progress) -> list[Fitted]:
         """Train every fit on the workers, and return the results in the same order."""
-        done = 0.0
+        done, planned = 0.0, sum(fit.settings.epochs for fit in fits)
 
-        def report(share: float) -> None:
+        def report(epochs: float) -> None:
             nonlocal done
-            done += share
-            progress(min(done / len(fits), 1.0))
+            done += epochs
+            progress(min(done / planned, 1.0))
 
         fitted = dict(run_all(_fit, [(self, fit) for fit in fits], self.workers, report))
         return [fitted[i] for i in range(len(fits))]
@@ -159,20 +173,21 @@ def trainer_of(
 
 
 def _fit(task: tuple[Trainer, Fit], threads: int, report: Report) -> Fitted:
-    """Train one network in a worker, and predict its test meetings."""
+    """Train one network in a worker, and predict its test meetings. `report` counts epochs."""
     from teamsignals.performance.network import prediction, training
 
     trainer, fit = task
     predictions, reported = np.full(len(fit.train), np.nan), 0.0
     usable = fit.train & training.readable(trainer.opened(), fit.settings, fit.without)
     if len({trainer.meetings[row].team for row in np.flatnonzero(usable)}) < 2:
-        report(1.0)
+        report(fit.settings.epochs)
         return Fitted(predictions, [])
 
     def advance(epoch: Epoch) -> None:
         nonlocal reported
-        report(epoch.updates / epoch.planned - reported)
-        reported = epoch.updates / epoch.planned
+        done = fit.settings.epochs * epoch.updates / epoch.planned
+        report(done - reported)
+        reported = done
 
     meetings = trainer.opened(usable)
     # One thread, however many are free: the sums, and so the result, then have one order.
@@ -188,5 +203,5 @@ def _fit(task: tuple[Trainer, Fit], threads: int, report: Report) -> Fitted:
         )
         tested = np.flatnonzero(~fit.train)
         predictions[tested] = prediction.predict(trained, [meetings[row] for row in tested])
-    report(1 - reported)
+    report(fit.settings.epochs - reported)
     return Fitted(predictions, trained.description.history, trained if fit.train.all() else None)

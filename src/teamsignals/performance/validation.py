@@ -8,6 +8,7 @@ number of fits.
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import combinations, product
+from math import ceil, comb
 from typing import TypeAlias
 
 import numpy as np
@@ -74,7 +75,7 @@ class Round:
     def inner_fits(self) -> list[Fit]:
         """List a fit for each network and each pair of folds to leave out."""
         return [
-            Fit(self.labels, ~np.isin(self.folds, pair), network, self.seed)
+            Fit(self.labels, ~np.isin(self.folds, pair), _for_inner_folds(network), self.seed)
             for network, pair in product(self.networks, self._pairs)
         ]
 
@@ -164,6 +165,15 @@ class Round:
         held_out[test] = bounded(predictions[test], probabilities=self.probabilities)
 
 
+def most_epochs(settings: Performance, targets: int, *, ablations: bool, search: bool) -> int:
+    """Count the most epochs that the fits of all rounds can take."""
+    network = settings.network
+    inner_fits = len(candidates(settings, search)) * comb(settings.folds, 2)
+    inner, outer = inner_fits * _for_inner_folds(network).epochs, settings.folds * network.epochs
+    ablated = outer * len(ABLATIONS) if ablations else 0
+    return settings.repeats * (targets * (inner + outer) + ablated)
+
+
 def candidates(settings: Performance, search: bool) -> list[Network]:
     """List the study's network, and with `search` those of every other λ and k."""
     network = settings.network
@@ -175,3 +185,11 @@ def candidates(settings: Performance, search: bool) -> list[Network]:
     )
     others = [network.model_copy(update={"main_weight": w, "latents": k}) for w, k in grid]
     return list(dict.fromkeys([network, *others]))
+
+
+def _for_inner_folds(network: Network) -> Network:
+    """Halve the schedule of the many fits that only choose weights and margins.
+
+    A shorter fit is a little worse, so the stack errs toward the mean and toward wider intervals.
+    """
+    return network.model_copy(update={"epochs": ceil(network.epochs / 2)})

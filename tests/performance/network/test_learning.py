@@ -14,7 +14,16 @@ from teamsignals.performance.network.prediction import predict
 from teamsignals.performance.network.training import fit
 from teamsignals.performance.streams import CLIP, Pool, pool_starts
 
-QUICK = Network(width=16, latents=8, batch=4, epochs=4, learning_rate=5e-3, views=1, device="cpu")
+QUICK = Network(
+    width=16,
+    latents=8,
+    batch=4,
+    epochs=4,
+    epoch_updates=20,
+    learning_rate=5e-3,
+    views=1,
+    device="cpu",
+)
 CLIPS = 8
 
 

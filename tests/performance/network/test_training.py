@@ -151,7 +151,7 @@ def test_both_networks_of_a_study_with_pictures_resume_and_report_as_one_run(tmp
 
 
 def test_the_rate_falls_by_a_cosine_or_tenfold_every_ten_epochs():
-    assert [rate_share(Network(), epoch) for epoch in (1, 26)] == pytest.approx([1, 0.5])
+    assert [rate_share(Network(epochs=40), epoch) for epoch in (1, 21)] == pytest.approx([1, 0.5])
     steps = Network(schedule="steps")
     assert [rate_share(steps, epoch) for epoch in (10, 11, 21)] == pytest.approx([1, 0.1, 0.01])
 

@@ -290,8 +290,8 @@ def _network(findings: Findings) -> Iterator[str]:
         f"The multi-granularity network (preset {network.preset}; d = {network.width}, {sizes}) "
         f"read {listing(streams)}. It was trained with AdamW at a rate of "
         f"{network.learning_rate:g} in batches of {network.batch} for at most "
-        f"{counted(network.epochs, 'epoch')}, and the best epoch was chosen "
-        "on a fifth of the training teams."
+        f"{counted(network.epochs, 'epoch')} (half as many in the inner folds), and the best "
+        "epoch was chosen on a fifth of the training teams."
     )
     resnet = "a ResNet from the study's own checkpoint" if network.checkpoint else _IMAGENET_RESNET
     yield {

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from time import monotonic, process_time
 
 _WINDOW = 90.0  # s of the recent past by which the time left is judged; by convention
-_SHORTEST = 5.0  # s of progress before it is; by convention
+_SHORTEST = 10.0  # s of progress before it is; by convention
 
 
 class Pace:
@@ -19,11 +19,11 @@ class Pace:
         while len(self._past) > 2 and self._past[1][0] < now - _WINDOW:
             self._past.popleft()
 
-    def seconds_left(self) -> float | None:
-        """Extrapolate the recent pace, once there is one."""
+    def seconds_left(self, now: float) -> float | None:
+        """Extrapolate the recent pace up to `now`, once there is one."""
         if not self._past:
             return None
-        (then, before), (now, share) = self._past[0], self._past[-1]
+        (then, before), (_, share) = self._past[0], self._past[-1]
         if now - then < _SHORTEST or share <= before:
             return None
         return (1 - share) * (now - then) / (share - before)
@@ -59,7 +59,7 @@ class Stages:
 
         def advance(done: float) -> None:
             pace.record(now := self._clock(), done)
-            if (left := pace.seconds_left()) is not None and now > self._reported:
+            if (left := pace.seconds_left(now)) is not None and now > self._reported:
                 elapsed, self._reported = now - self._reported, now
                 self._share += (1 - self._share) * elapsed / (elapsed + left + later)
             self._progress(self._share)

@@ -6,7 +6,6 @@ lost, as every finished step is in the cache.
 """
 
 import traceback
-from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -18,13 +17,12 @@ from typing import Any, NamedTuple
 from teamsignals.app.results import analyze_workspace
 from teamsignals.app.workspace import Workspace
 from teamsignals.core.errors import TeamSignalsError, describe_bug
+from teamsignals.core.pace import Pace
 from teamsignals.core.version import RUN_FILE
 from teamsignals.models.pretrained import model_set
 from teamsignals.pipeline.workers import start_worker
 
 _LOOK_EVERY = 0.25  # s between looks at the tables, which a spreadsheet may change too
-_PACE_OVER = 90.0  # s of the recent past by which the time left is judged; by convention
-_PACE_AFTER = 10.0  # s of progress before it is; by convention
 _KILLED = (
     "The analysis was stopped by the system, most often for lack of memory. Close other programs "
     "and try again; what was finished is kept."
@@ -38,25 +36,18 @@ class Progress:
     new: set[str] = field(default_factory=set)
     step: str = "Starting"
     share: float | None = None
-    _past: deque[tuple[float, float]] = field(default_factory=deque)
+    _pace: Pace = field(default_factory=Pace)
 
     def advance(self, step: str, share: float | None, now: float) -> None:
         """Take in what the worker told at the time `now`."""
         self.step, self.share = step, share
         # The pace counts from the first real progress, as start-up says nothing of what follows.
         if share:
-            self._past.append((now, share))
-            while len(self._past) > 2 and self._past[1][0] < now - _PACE_OVER:
-                self._past.popleft()
+            self._pace.record(now, share)
 
     def seconds_left(self, now: float) -> float | None:
         """Estimate the time left from the pace up to `now`, once there is one."""
-        if not (self.share and self._past):
-            return None
-        (then, before), share = self._past[0], self.share
-        if now - then < _PACE_AFTER or share <= before:
-            return None
-        return (1 - share) * (now - then) / (share - before)
+        return self._pace.seconds_left(now) if self.share else None
 
 
 class Outcome(NamedTuple):

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import typer
 
 from teamsignals.core.errors import listing
+from teamsignals.core.pace import Pace
 from teamsignals.core.text import clock_time
 
 if TYPE_CHECKING:
@@ -132,18 +133,13 @@ def _progress_bar(label: str) -> Iterator[Callable[[float], None]]:
 
 
 def _progress_log(label: str) -> Callable[[float], None]:
-    # The pace is measured from the first report, as start-up says nothing of what follows.
-    first: tuple[float, float] | None = None
-    last_logged = monotonic()
+    pace, last_logged = Pace(), monotonic()
 
     def log(share: float) -> None:
-        nonlocal first, last_logged
-        now = monotonic()
-        first = first or (now, share)
-        first_time, first_share = first
-        if first_share < share < 1 and now >= last_logged + _LOG_INTERVAL:
+        nonlocal last_logged
+        pace.record(now := monotonic(), share)
+        if now >= last_logged + _LOG_INTERVAL and (left := pace.seconds_left(now)):
             last_logged = now
-            left = (1 - share) * (now - first_time) / (share - first_share)
             warn(f"{label}: {share:.0%}, about {clock_time(left)} left")
 
     return log

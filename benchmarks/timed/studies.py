@@ -16,7 +16,7 @@ import teamsignals
 
 REAL = {"gap": "GAP: 28 groups", "desert": "desert: 48 pairs", "ami": "AMI: 139 meetings, 72 h"}
 # A tenth of the default training, whose epochs the part `network` times.
-BRIEF_TRAINING = "[performance.network]\nepochs = 5\n"
+BRIEF_TRAINING = "[performance.network]\nepochs = 4\n"
 
 
 def both(bench, case, words, function, source, model=None):

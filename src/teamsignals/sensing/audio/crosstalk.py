@@ -168,7 +168,7 @@ def near_wearer(
 
 
 def distant_speech(levels: FloatArray, vowels: BoolArray, track: int) -> BoolArray:
-    """Find when the vowels in one of several microphones come from farther off than the rest.
+    """Find when the `vowels` in one of several microphones come from farther off than the rest.
 
     The farther a mouth is from a microphone, the less that one leads the others, however loudly
     it speaks. The lead is taken over a phrase's length, as echo makes it vary.
@@ -176,7 +176,7 @@ def distant_speech(levels: FloatArray, vowels: BoolArray, track: int) -> BoolArr
     rest = np.delete(levels, track, axis=0)
     # Against a microphone that hears nothing of it, a lead would be mere loudness.
     rest[rest <= [[floor_and_peak(level)[0] + AUDIBLE] for level in rest]] = np.nan
-    alone = vowels[track] & (vowels.sum(axis=0) == 1) & np.isfinite(rest).any(axis=0)
+    alone = vowels & np.isfinite(rest).any(axis=0)
     lead = np.full(len(alone), np.nan)
     for first in np.unique(np.flatnonzero(alone) // _PHRASE_FRAMES) * _PHRASE_FRAMES:
         frames = first + np.flatnonzero(alone[first : first + _PHRASE_FRAMES])

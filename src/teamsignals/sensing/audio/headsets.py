@@ -104,8 +104,10 @@ def headset_speech(
             frames = wearer_speech(active[track], level, vowels[track], bleed.level[track])
             if len(people) > 1:
                 worn = [microphone for microphone in microphones if microphone.person == person]
-                distant = distant_speech(levels, cores & vowels, track)
-                frames &= ~_neighbours_speech(worn, frames, cores[track] & frames, distant, reader)
+                elsewhere = bursts(np.delete(active, track, axis=0).any(axis=0))
+                alone = cores[track] & frames & ~elsewhere
+                distant = distant_speech(levels, alone, track)
+                frames &= ~_neighbours_speech(worn, frames, alone, distant, reader)
         speech[person] = frame_spans(frames)
         in_call = _in_call(levels, track, frames)
         observed[person], muting = observed_time(person, level, frames, in_call=in_call)
@@ -184,7 +186,8 @@ def _neighbours_speech(
     """Find the `speech` in a headset that is a neighbour's who has none.
 
     It must be both `distant` and in another voice, as wearers also move their microphones. The
-    costly diarisation is thus run only where distant speech gives cause.
+    costly diarisation is thus run only where distant speech gives cause. Voices are judged by the
+    `vowels` during which no other wearer speaks.
     """
     nothing = np.zeros_like(speech)
     if np.sum(speech & distant) < _MIN_STRANGER_SPEECH * FRAME_RATE:

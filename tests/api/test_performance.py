@@ -8,6 +8,7 @@ import pytest
 from study_folders import write_files
 from talk_studies import SETTINGS, talk_study
 from typer.testing import CliRunner
+from video_files import read_pictures, write_video
 
 import teamsignals
 from teamsignals import InputError, TeamSignalsError
@@ -113,7 +114,8 @@ def test_a_meeting_that_the_model_cannot_read_gets_no_score(plain, tmp_path):
 
 def test_real_clips_train_and_a_raw_video_is_scored(data, tmp_path, monkeypatch):
     pytest.importorskip("torch")
-    raw = shutil.copy(data / "video" / "four-people.mp4", tmp_path)
+    pictures = read_pictures(data / "video" / "four-people.mp4", 4, size=(640, 360))
+    raw = write_video(tmp_path / "four-people.mp4", pictures, 15)  # quicker to decode
     rows = "".join(f"{meeting},video,{raw}\n" for meeting in "abc")
     checkpoint = tmp_path / "mine.safetensors"
     shutil.copyfile(pretrained.RESNET.path(), checkpoint)

@@ -10,6 +10,7 @@ import platform
 import re
 import secrets
 import time
+import traceback
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
@@ -89,9 +90,13 @@ def main():
         print(f"\n{name}, after {time.monotonic() - began:.0f} s", flush=True)
         lines = [f"## {part.__doc__.strip()}\n", HEADING]
         with alone(), TemporaryDirectory() as scratch:
-            for row in part.rows(Bench(Path(scratch), given.seed, given.small)):
-                lines.append(row.line())
-                print(row.line(), row.verdict(), flush=True)
+            try:
+                for row in part.rows(Bench(Path(scratch), given.seed, given.small)):
+                    lines.append(row.line())
+                    print(row.line(), row.verdict(), flush=True)
+            except (Exception, SystemExit):  # the other parts' half hour is not lost with it
+                traceback.print_exc()
+                lines.append("| the rest of this part failed | | | |")
         sections.append("\n".join(lines) + "\n")
     if not (given.parts or given.small):
         minutes = (time.monotonic() - began) / 60

@@ -97,7 +97,7 @@ def check(evidence):
 def rows(bench):
     rng = bench.rng()
     check(signals(rng, 3, 240))
-    for people, minutes in bench.sizes((4, 20), (8, 30)):
+    for people, minutes in bench.sizes((4, 20), (8, 20)):
         evidence, size = signals(rng, people, 60 * minutes), f"{people} people, {minutes} min"
         windowed, mixtures = cpu(stock_windowed, evidence), cpu(stock_mixtures, evidence)
         yield faster(

@@ -40,6 +40,7 @@ def app(bench):
             yield Row("the list of meetings, while they are analyzed", timed(home))
             progress = urljoin(home, "progress?team=ES2002")
             while "/files/" not in fetch(progress).url:
+                assert time.perf_counter() < began + 300, "the app did not analyze the study"
                 time.sleep(1)
             yield Row("a team's progress", timed(progress))
             yield Row("who is who", timed(urljoin(home, "people?team=ES2002")))

@@ -35,6 +35,6 @@ def rows(bench):
         stock = sys.executable, HERE / "stock" / "sound.py", path
         yield from bench.beside(f"eight headsets, {minutes} min", path, lambda s=stock: s, 3)
     # No stock way tells voices apart, so there is nothing to set this beside.
-    for minutes in bench.sizes(2, 10):
+    for minutes in bench.sizes(1, 10):
         cost = bench.command("analyze", microphone(bench, minutes))
         yield Row(f"four voices in one microphone, {minutes} min: command", spent(cost))

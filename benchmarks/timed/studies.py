@@ -14,8 +14,8 @@ from words import with_words
 
 import teamsignals
 
-REAL = {"gap": "GAP: 28 groups", "desert": "desert: 48 pairs", "ami": "AMI: 139 meetings, 72 h"}
-# A tenth of the default training, whose epochs the part `network` times.
+REAL = {"desert": "desert: 48 pairs", "ami": "AMI: 139 meetings, 72 h"}
+# A tenth of the default training, whose epochs the part `learning` times.
 BRIEF_TRAINING = "[performance.network]\nepochs = 4\n"
 
 
@@ -73,9 +73,8 @@ def upkeep(bench, study):
 def relating(bench):
     study, case = DATA / "connection", "322 real conversations"
     with empty_cache():
-        yield Row(
-            f"`analyze`, {case}", spent(run(TEAMSIGNALS, "analyze", study, "--out", bench.folder()))
-        )
+        cost = run(TEAMSIGNALS, "analyze", study, "--out", bench.folder())
+        yield Row(f"`analyze`, {case}", spent(cost))
         cost = run(TEAMSIGNALS, "relate", study, "--to", "connection", "--out", bench.folder())
         python = duration(cpu(teamsignals.relate, study, "connection", out=bench.folder()))
     yield Row("`relate` of those, once analyzed", f"{spent(cost)}; Python {python}")
@@ -103,8 +102,6 @@ def rows(bench):
             yield from analyzed(bench, case, DATA / name)
         evaluate = teamsignals.evaluate_cohesion
         yield from both(bench, "AMI", "cohesion evaluate", evaluate, DATA / "ami")
-        cost = bench.command("performance", "evaluate", DATA / "gap")
-        yield Row("`performance evaluate` with all epochs, GAP", spent(cost))
         cost = bench.command("performance", "evaluate", with_words(DATA, bench.folder(), "maptask"))
         yield Row("`performance evaluate` with words and no network, 115 dialogues", spent(cost))
         yield from relating(bench)

@@ -30,6 +30,7 @@ def stock(video, ours):
     if not python.exists():
         venv.create(python.parents[1], with_pip=True)
         subprocess.run([python, "-m", "pip", "install", "-q", "mediapipe==0.10.14"], check=True)
+    run(python, "-c", "import mediapipe")  # so that it has its bytecode too
     seats = pd.read_csv(ours / "recordings.csv").query("kind == 'video'")
     seats = seats[seats.path.str.endswith(video.name)]
     return python, HERE / "stock" / "video.py", video, *seats.groupby("person").box.first()

@@ -240,6 +240,8 @@ def _fit(features: FloatArray, solve: Callable[[FloatArray, FloatArray], FloatAr
     return Linear(centre, scale, weights, solution[-1] - offset @ weights)
 
 
+# On finite numbers too, OpenBLAS's single-precision products now and then flag an invalid value.
+@np.errstate(invalid="ignore")
 def _conjugate_gradients(
     components: FloatArray,
     eigenvalues: FloatArray,
@@ -295,7 +297,7 @@ def _conjugate_gradients(
         solution[active] += step[:, None] * direction
         logit += step[:, None].astype(np.float32) * change
         last_gradient, last_gain = gradient, gain
-    return solution.T
+    return np.asarray_chkfinite(solution.T)
 
 
 def _log_loss(labels: FloatArray, logits: FloatArray) -> FloatArray:

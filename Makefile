@@ -6,8 +6,6 @@ INSTALL := $(BIN)/python -m pip install --quiet --no-compile --disable-pip-versi
 # Bytecode for the sources too, on all cores, and not for the libraries' own tests. Without it,
 # every start is seconds slower where Python may not write it. A few files there do not compile.
 COMPILE := -$(BIN)/python -m compileall -qq -j 0 -x '/tests?/' src .venv/lib
-# One more than there are cores, as tests of live sessions and of pages spend much time waiting.
-WORKERS = $(shell $(BIN)/python -c 'import loky; print(loky.cpu_count() + 1)')
 
 .PHONY: demo test lint benchmark pytest reference
 
@@ -18,7 +16,7 @@ test: lint pytest
 
 pytest: .venv/dev
 	$(BIN)/teamsignals weights
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses $(WORKERS) --maxprocesses 8 --dist loadfile
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist loadfile
 
 lint: .venv/dev
 	$(BIN)/ruff check .

@@ -4,6 +4,7 @@ The app serves the 139 meetings of AMI, once they are analyzed; a time is the me
 requests. `live` plays a real clip of four people, looped, with other meetings' sound.
 """
 
+import json
 import re
 import shutil
 import subprocess
@@ -14,6 +15,7 @@ from urllib.request import ProxyHandler, Request, build_opener
 
 import live
 import numpy as np
+import pandas as pd
 import psutil
 from commands import DATA, TEAMSIGNALS
 from timed.bench import empty_cache
@@ -37,6 +39,9 @@ def app(bench):
         try:
             home = fetch(re.search(r"http://\S+", child.stdout.readline())[0]).url
             yield Row("`app`, to its first page", f"{duration(time.perf_counter() - began)} wall")
+            headers = {"Origin": home[: home.index("/", 8)], "Content-Type": "application/json"}
+            meetings = {"meetings": pd.read_csv(study / "meetings.csv")["meeting"].tolist()}
+            fetch(Request(urljoin(home, "analyze"), json.dumps(meetings).encode(), headers))
             yield Row("the list of meetings, while they are analyzed", timed(home))
             progress = urljoin(home, "progress?team=ES2002")
             while "/files/" not in fetch(progress).url:
@@ -44,7 +49,7 @@ def app(bench):
                 time.sleep(1)
             yield Row("a team's progress", timed(progress))
             yield Row("who is who", timed(urljoin(home, "people?team=ES2002")))
-            headers = {"Origin": home[: home.index("/", 8)], "Content-Length": UPLOAD}
+            headers |= {"Content-Type": "video/mp4", "Content-Length": UPLOAD}
             blocks = (bytes(BLOCK) for _ in range(UPLOAD // BLOCK))
             upload = Request(urljoin(home, "incoming?name=a.mp4"), blocks, headers, method="PUT")
             took, memory = seconds(upload), psutil.Process(child.pid).memory_info().rss / 1e6

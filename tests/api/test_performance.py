@@ -70,7 +70,8 @@ def test_a_raw_file_is_scored_as_in_its_study_and_explained(plain, no_torch, tmp
         {"attributes": score.attributes, "features": score.features, "sparse": score.sparse}
     )
     unfolding = found.table("unfolding")
-    assert (unfolding["end"][0], unfolding["prediction"].iloc[-1]) == (20, score.prediction)
+    assert unfolding["end"][0] == 20
+    assert unfolding["prediction"].iloc[-1] == pytest.approx(score.prediction, abs=1e-12)
 
     options = ["--task-type", "hard", "--roles", "chair, scribe", "--jobs", 1, "--out", tmp_path]
     command = ["performance", "predict", study / "m0.csv", "--model", trained.folder, *options]

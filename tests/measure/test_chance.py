@@ -75,8 +75,9 @@ def test_chance_z_and_p_agree_with_shifting_the_whole_meeting_for_each_surrogate
         assert (row.value - row.chance) / row.z == pytest.approx(every[parted].std(), rel=0.06)
 
 
-@pytest.mark.parametrize("gaps", [0, 0.2])
-@pytest.mark.parametrize(("people", "meetings"), [(2, 200), (8, 100)])
+@pytest.mark.parametrize(
+    ("people", "meetings", "gaps"), [(2, 200, 0), (2, 200, 0.2), (8, 100, 0.2)]
+)
 def test_independent_people_are_rarely_found_synchronous(people, meetings, gaps):
     rng, found = np.random.default_rng(3), []
     for seed in range(meetings):

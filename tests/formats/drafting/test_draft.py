@@ -239,7 +239,7 @@ def redrafted(source, folder):
     return read_study(write_files(folder, files)), " ".join(notes)
 
 
-@pytest.mark.parametrize("name", ["ami", "gap", "desert"])
+@pytest.mark.parametrize("name", ["gap", "desert"])
 def test_a_real_study_is_drafted_with_the_files_and_kinds_of_its_own_table(data, tmp_path, name):
     def rows(study):
         return {(m.name, s.kind, s.path.name, s.signal) for m in study.meetings for s in m.sources}

@@ -65,7 +65,7 @@ def assert_same(a, b):
         np.testing.assert_array_equal(series.values, b.samples["prosody"].people[person].values)
 
 
-@pytest.mark.parametrize("condition", HEADSET_CONDITIONS)
+@pytest.mark.parametrize("condition", list(HEADSET_CONDITIONS)[::2])  # the benchmark has all
 def test_real_headsets_match_their_reference(data, tmp_path, condition):
     pooled, less_talkative = headset_f1(data, tmp_path, HEADSET_CONDITIONS[condition])
     assert pooled >= 0.92

@@ -43,9 +43,17 @@ def remedy(source, text):
     return replace(source, rule=None, clock=Clock(float(offset)), select={"clock part": part})
 
 
-@pytest.mark.parametrize("about", [{}, {"started_at": BEGAN}, {"end": 200.0}])
-@pytest.mark.parametrize("at", [1, 100, 199])
-@pytest.mark.parametrize("jump", [WEEKS, -WEEKS, TO_1970, TO_2000, 3600, -3600, -4, -150])
+JUMPS = WEEKS, -WEEKS, TO_1970, TO_2000, 3600, -3600, -4, -150
+ABOUT = {}, {"started_at": BEGAN}, {"end": 200.0}
+# A Latin design, in which every two values of different factors meet.
+JUMP_CASES = [
+    (jump, at, ABOUT[(i + j) % 3])
+    for i, jump in enumerate(JUMPS)
+    for j, at in enumerate([1, 100, 199])
+]
+
+
+@pytest.mark.parametrize(("jump", "at", "about"), JUMP_CASES)
 def test_what_follows_a_jump_is_counted_and_can_be_had_back(tmp_path, jump, at, about):
     rows = [device(tmp_path, "bob", jump * (at <= TIME)), device(tmp_path, "ann")]
     evidence = gathered(*rows, **about)

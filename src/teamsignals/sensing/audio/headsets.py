@@ -104,7 +104,7 @@ def headset_speech(
             frames = wearer_speech(active[track], level, vowels[track], bleed.level[track])
             if len(people) > 1:
                 worn = [microphone for microphone in microphones if microphone.person == person]
-                elsewhere = bursts(np.delete(active, track, axis=0).any(axis=0))
+                elsewhere = bursts(np.delete(active, track, axis=0).sum(axis=0) > 0)
                 alone = cores[track] & frames & ~elsewhere
                 distant = distant_speech(levels, alone, track)
                 frames &= ~_neighbours_speech(worn, frames, alone, distant, reader)

@@ -69,6 +69,12 @@ def describe_bug(error: Exception) -> str:
     )
 
 
+def describe_os_error(error: OSError) -> str:
+    """Say what the system refused, such as a write to a full disk."""
+    place = f"{error.filename}: " if error.filename else ""
+    return f"{place}{error.strerror or error}. Mend that and try again; finished work is kept."
+
+
 def listing(names: Iterable[object]) -> str:
     """Join names as "a, b and c", cut short when there are many."""
     items = [str(name) for name in names]

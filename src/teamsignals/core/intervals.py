@@ -39,6 +39,11 @@ def union_of(many: Iterable[Spans], *, bridge: float = 0.0) -> Spans:
     return union(np.concatenate([np.empty(0), *map(np.ravel, many)]), bridge=bridge)
 
 
+def others(speech: Mapping[str, Spans], person: str) -> Spans:
+    """Return the time in the spans of anyone but `person`."""
+    return union_of(spans for speaker, spans in speech.items() if speaker != person)
+
+
 def complement(spans: Spans) -> Spans:
     """Return all time outside `spans`."""
     return union(np.concatenate([[-np.inf], spans.ravel(), [np.inf]]))

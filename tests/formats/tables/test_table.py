@@ -309,3 +309,16 @@ def test_among_decimal_commas_a_workbook_s_number_is_sure_but_its_text_is_not():
     assert read.times("start").tolist() == [1.125, 3.5]
     with pytest.raises(InputError, match=r"row 3: end 1\.200 could be a fraction or thousands"):
         read.times("end")
+
+
+@given(
+    st.lists(
+        st.lists(st.sampled_from(["1", "2.5", "", " ", "x y", "'=a"]), max_size=3), max_size=5
+    ),
+    st.sampled_from(",;\t"),
+)
+def test_a_short_table_is_split_as_a_long_one_is(rows, delimiter):
+    text = "\n".join(map(delimiter.join, [TURNS, *rows]))
+    short, long = (table(text + "\n" * lines, TURNS) for lines in (0, 1000))
+    assert (short.header, short.columns) == (long.header, long.columns)
+    assert_array_equal(short.rows, long.rows)

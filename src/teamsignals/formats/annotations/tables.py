@@ -6,6 +6,7 @@ The readers of coding tools' exports build on the same steps.
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -253,7 +254,11 @@ def assign_roles(
 def check_unit(source: Source, entries: Entries, table: Table, times: TimeColumns) -> Entries:
     """Refuse times with no stated unit that look like milliseconds, or note that they may be."""
     stated = option(source, "unit") or _header_unit(table, times.start)
-    if stated or not len(entries) or matches(table.cells(times.start), ":").any():
+    if stated or not len(entries):
+        return entries
+    if entries.text is None and max(entries.start.max(), entries.end.max()) <= _LONG_MEETING:
+        return entries
+    if matches(table.cells(times.start), ":").any():
         return entries
     values = np.r_[entries.start, entries.end]
     whole, last = not (values % 1).any(), values.max()
@@ -302,6 +307,7 @@ def _other_columns(entries: Entries, table: Table, times: TimeColumns) -> list[s
     ]
 
 
+@lru_cache(maxsize=1024)
 def _stem(name: str) -> str:
     """Take the word time and the unit off a column's name."""
     match = _TIME_NAME.fullmatch(column_key(name))
@@ -345,11 +351,12 @@ def _read_seconds(source: Source, table: Table, column: int, *, closing: bool = 
         text = f"unit={stated} is not known; write s, ms, min or frames."
         raise InputError(source.problem(text))
     unit = _UNITS.get(stated) or _header_unit(table, column)
-    timecodes = len(cells) and matches(cells, TIMECODE).all()
+    on_clock = matches(cells, ":")
+    timecodes = len(cells) and on_clock.all() and matches(cells, TIMECODE).all()
     if not timecodes and unit != "frames":
         values = table.times(column, required=True)
         scaled = {"ms": values / 1000, "min": np.round(values * 60, 9)}.get(unit, values)
-        return np.where(matches(cells, ":"), values, scaled)  # 1:15 carries its units itself
+        return np.where(on_clock, values, scaled)  # 1:15 carries its units itself
     if not source.rate:
         example = f", such as {cells[0]}" if len(cells) else ""
         raise InputError(

@@ -41,6 +41,11 @@ def matches(cells: pa.Array, pattern: str) -> Mask:
     return np.asarray(pc.match_substring_regex(cells, pattern))
 
 
+def is_filled(cells: pa.Array) -> Mask:
+    """Mark the cells that are not empty."""
+    return np.asarray(pc.binary_length(cells).to_numpy() > 0)
+
+
 def is_missing(cells: pa.Array) -> Mask:
     """Mark the cells that spell a missing value."""
     return np.asarray(pc.is_in(pc.utf8_lower(cells), pa.array(MISSING)))
@@ -83,7 +88,7 @@ def is_ambiguous(cells: pa.Array, marks: str) -> Mask:
 def plain_numbers(cells: pa.Array) -> NDArray[np.float64] | None:
     """Parse a column of machine-written numbers quickly; None if any cell is not one."""
     try:
-        return _floats(cells, pc.not_equal(cells, ""))
+        return _floats(cells, is_filled(cells))
     except pa.ArrowInvalid:
         return None
 
@@ -112,6 +117,6 @@ def to_seconds(cells: pa.Array) -> NDArray[np.float64]:
     return values
 
 
-def _floats(cells: pa.Array, valid: pa.Array | Mask) -> NDArray[np.float64]:
-    numbers = pc.cast(pc.if_else(valid, cells, None), pa.float64())
+def _floats(cells: pa.Array, valid: Mask) -> NDArray[np.float64]:
+    numbers = (cells if valid.all() else pc.if_else(valid, cells, None)).cast(pa.float64())
     return np.array(numbers.to_numpy(zero_copy_only=False))

@@ -100,6 +100,10 @@ def text_grid(text: str, name: str, headers: Headers) -> Grid:
         text = "\n".join([*above, delimiter + rest])
         rows[short_header].insert(0, "")
     top, has_header = find_top(rows, headers, spaced=spaced)
+    if len(lines) < _HEAD_ROWS and len(text) < _HEAD_CHARACTERS and '"' not in text and rows:
+        # The head is the whole table, and starting Arrow's parser takes longer than all else.
+        columns = [pa.array(cells, pa.string()) for cells in _by_column(rows, name)]
+        return Grid(columns, delimiter, top, has_header)
     width = Counter(len(row) for row in rows[top:] if row).most_common(1)
     columns = _parse(text, delimiter, width[0][0] if width else 1, name)
     return Grid(columns, delimiter, top, has_header)
@@ -120,9 +124,10 @@ def header_fit(rows: Rows, headers: Headers) -> tuple[int, int]:
     The score counts the expected names in the row, plus `WHOLE_FIT` if it has them all.
     """
     wanted = _header_keys(tuple(map(tuple, headers)))
-    best = (0, 0)
+    names, best = set().union(*wanted), (0, 0)
     for index, row in enumerate(rows[:_HEAD_ROWS] if wanted else []):
-        keys = set(map(column_key, row))
+        if not (keys := names.intersection(map(column_key, row))):
+            continue
         if complete := [len(header) for header in wanted if header <= keys]:
             return WHOLE_FIT + max(complete), index
         shared = max(len(header & keys) for header in wanted)
@@ -184,7 +189,7 @@ def _head_lines(text: str) -> list[str]:
 def _split(text: str, delimiter: str, name: str) -> Rows:
     try:
         rows = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-        return [[cell.strip() for cell in row] for row in islice(rows, _HEAD_ROWS)]
+        return [list(map(str.strip, row)) for row in islice(rows, _HEAD_ROWS)]
     except csv.Error:
         raise InputError(
             f"{name} is not a table, or opens a quotation mark that it never closes."
@@ -196,7 +201,12 @@ def _choose_delimiter(heads: dict[str, Rows], lines: list[str], headers: Headers
 
     `heads` holds the first rows as each delimiter splits them. A single column gets a tab.
     """
-    fits = {mark: header_fit(rows, headers) for mark, rows in heads.items()}
+    # Rows of one cell can fit only a header of one name, so they are seldom searched.
+    lone = any(len(header) == 1 for header in _header_keys(tuple(map(tuple, headers))))
+    fits = {
+        mark: header_fit(rows, headers) if max(map(len, rows), default=0) > 1 or lone else (0, 0)
+        for mark, rows in heads.items()
+    }
     # Of equal fits the topmost wins: a later one is a cell that holds a column's name.
     best = max(fits, key=lambda mark: (fits[mark][0], -fits[mark][1]))
     if fits[best][0] > 1:
@@ -288,12 +298,16 @@ def _parse(text: str, delimiter: str, width: int, name: str) -> list[pa.Array]:
     is_ragged[list(ragged)] = True
     order = np.where(is_ragged, len(table) + np.cumsum(is_ragged), np.cumsum(~is_ragged)) - 1
     columns += [pa.repeat("", len(table))] * (width - len(columns))
-    ragged_columns = [
-        pa.array(c[1:], pa.string()) for c in zip_longest([""] * width, *rows, fillvalue="")
-    ]
+    ragged_columns = [pa.array(cells, pa.string()) for cells in _by_column(rows, name, width)]
     return [
         pa.concat_arrays(pair).take(order) for pair in zip(columns, ragged_columns, strict=True)
     ]
+
+
+def _by_column(rows: Rows, name: str, width: int = 1) -> list[tuple[str, ...]]:
+    """Transpose rows, filling short ones with empty cells."""
+    width = _checked_width(max(width, *map(len, rows)), name)
+    return [cells[1:] for cells in zip_longest([""] * width, *rows, fillvalue="")]
 
 
 def _quoted(cell: re.Match[str], name: str) -> str:

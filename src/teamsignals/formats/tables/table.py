@@ -252,8 +252,9 @@ def _parse(data: bytes, name: str, headers: grid.Headers) -> Table:
         sheet = workbook_grid(data, name, headers)
     else:
         sheet = grid.text_grid(grid.decode(data, name), name, headers)
-    columns = [_clean_column(column, escaped=bool(sheet.delimiter)) for column in sheet.columns]
-    filled = [np.asarray(pc.not_equal(column, "")) for column in columns]
+    escaped = bool(sheet.delimiter) and b"'" in data
+    columns = [_clean_column(column, escaped=escaped) for column in sheet.columns]
+    filled = [cells.is_filled(column) for column in columns]
     if not any(mask.any() for mask in filled):
         raise InputError(f"{name} is empty; fill it in or export it again.")
     first = sheet.top + sheet.has_header
@@ -268,9 +269,17 @@ def _parse(data: bytes, name: str, headers: grid.Headers) -> Table:
             f"{name}, row {row}: there are more cells than the header has names. Put quotation "
             "marks around a cell that holds a comma, or name the last column."
         )
-    body = tuple(column.take(index) for column in columns[kept])
-    table = Table(name, header[kept], body, index + 1, tuple(above), sheet.delimiter)
-    return replace(table, other_sheets=sheet.other_sheets)
+    gapless = len(index) == len(columns[0]) - first
+    body = tuple(column[first:] if gapless else column.take(index) for column in columns[kept])
+    return Table(
+        name,
+        header[kept],
+        body,
+        index + 1,
+        tuple(above),
+        sheet.delimiter,
+        other_sheets=sheet.other_sheets,
+    )
 
 
 _parse_remembered = lru_cache(maxsize=1)(_parse)

@@ -39,7 +39,7 @@ def files(results, failures=None, name="study", folder=None):
     recordings = Recordings(study_of(results), folder) if folder else None
     changes = trends(results)
     return dict(
-        report_files(name, results, failures or {}, changes, SETTINGS, {}, None, recordings)
+        report_files(name, results, failures or {}, changes, SETTINGS, None, None, recordings)
     )
 
 

@@ -1,5 +1,8 @@
+import pickle
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -7,8 +10,9 @@ import pytest
 from small_study import RECORDINGS, write_study
 
 import teamsignals
+from teamsignals.api import analysis
 from teamsignals.core.signal_types import BUILT_IN
-from teamsignals.pipeline import executor
+from teamsignals.pipeline import executor, workers
 
 TABLES = ("turns", "people", "pairs", "teams", "segments", "features")
 
@@ -187,3 +191,21 @@ def test_a_users_signal_is_theirs_whatever_it_is_called(kind, name, in_tables):
     pages = "".join(path.read_text("utf-8") for path in results.folder.rglob("*.html"))
     assert f"{in_tables}: synchrony" in pages
     assert name not in BUILT_IN or BUILT_IN[name].title not in pages
+
+
+class PicklingExecutor(ThreadPoolExecutor):
+    def submit(self, work, task):
+        work, task = pickle.loads(pickle.dumps((work, task)))
+        return super().submit(lambda: pickle.loads(pickle.dumps(work(task))))
+
+
+def test_workers_write_the_same_files(monkeypatch):
+    rows = "".join(f"{meeting},turns,turns.csv\n" for meeting in "abc")
+    first = analyzed(recordings="meeting,kind,path\n" + rows, meetings="meeting,team\na,T\nc,T")
+    shutil.rmtree(first.folder)
+    monkeypatch.setattr(analysis, "_MANY", 3)
+    monkeypatch.setattr(workers, "worker_pool", lambda *_: pool)
+    with PicklingExecutor(1) as threads:
+        pool = Mock(submit=Mock(wraps=threads.submit))
+        assert teamsignals.analyze("study", jobs=2).run["files"] == first.run["files"]
+    assert pool.submit.call_count == 4, "the workbook and three pages"

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -72,7 +73,7 @@ def test_who_follows_and_who_responds():
 
 def test_every_change_of_speaker_is_listed_with_its_gap_and_kind():
     result = measured({**SCRIPT, "Bo": [*SCRIPT["Bo"], (10.4, 10.9)]})
-    assert result.transitions.to_numpy().tolist() == [
+    assert pd.DataFrame(result.transitions).to_numpy().tolist() == [
         [10.4, "Ann", "Bo", 0.4, "short"],
         [12, "Bo", "Ann", 1.1, "continuation"],
         [21, "Ann", "Bo", 1, "turn"],
@@ -99,7 +100,7 @@ def test_coarse_timing_gives_no_response_time(timed, reason):
     result = measured({"Ann": spans[::2], "Bo": spans[1::2]}, [[0, 200]], **seen)
     assert reason in result.coarse
     assert np.isnan(result.team["change_gap"][0]) == bool(reason)
-    assert result.transitions["gap"].isna().all() == bool(reason)
+    assert np.isnan(result.transitions["gap"]).all() == bool(reason)
 
 
 def test_a_break_is_neither_silence_nor_part_of_a_turn():

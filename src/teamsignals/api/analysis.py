@@ -1,7 +1,9 @@
 """`analyze`: from recordings to tables and a report."""
 
 from collections.abc import Iterable
+from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from typing import TYPE_CHECKING, Literal, get_args
 
@@ -10,13 +12,15 @@ from teamsignals.api.run import Run, changed_recordings, load_study, start_run
 from teamsignals.core.errors import InputError, listing
 from teamsignals.core.limits import MAX_PEOPLE
 from teamsignals.core.settings import FeatureSet, Settings
-from teamsignals.pipeline.workers import workers_of
+from teamsignals.pipeline.workers import Pool, kept_running, map_ahead, workers_of
 
 if TYPE_CHECKING:
     from teamsignals.pipeline.executor import Analysis, Progress
     from teamsignals.pipeline.results_folder import Content
 
 Audience = Literal["researcher", "team"]
+
+_MANY = 100  # meetings, whose pages take as long to draw as processes take to start
 
 # Files that are checked for being writable before the work. Others are named only afterwards.
 ALWAYS_WRITTEN = (
@@ -98,7 +102,9 @@ def analyze(
     if run.is_current():
         return open_results(run.folder)
     run.prepare(ALWAYS_WRITTEN)
-    return write_analysis(run, run.analyze(workers_of(jobs, cluster), progress), audience=audience)
+    workers = workers_of(jobs, cluster)
+    with kept_running(workers) if len(study.meetings) >= _MANY else nullcontext(workers) as workers:
+        return write_analysis(run, run.analyze(workers, progress), (), audience, workers.pool)
 
 
 def write_analysis(
@@ -106,15 +112,26 @@ def write_analysis(
     analysis: "Analysis",
     extra_files: "Iterable[tuple[str, Content]]" = (),
     audience: Audience = "researcher",
+    pool: Pool | None = None,
     **extra: object,
 ) -> Results:
-    """Write the tables and the report, any `extra_files`, and `extra` entries in run.json."""
+    """Write the tables and the report, any `extra_files`, and `extra` entries in run.json.
+
+    A `pool` writes the workbook and the meetings' pages, while this process writes the tables.
+    """
     # Imported here, as a run that finds its results current needs none of these.
     from teamsignals.cohesion.builtin import compare_meeting
+    from teamsignals.formats.tables.writer import xlsx_bytes
     from teamsignals.measure.tables.study import pseudo_teams_table, trends
     from teamsignals.measure.tables.wide import by_meeting
     from teamsignals.measure.tables.words import with_word_chance
-    from teamsignals.pipeline.outputs import resolved_study, result_files, study_tables
+    from teamsignals.pipeline.outputs import (
+        dictionary_table,
+        resolved_study,
+        result_files,
+        study_tables,
+        summary_sheets,
+    )
     from teamsignals.report.handout import handout_files
     from teamsignals.report.layout import Recordings
     from teamsignals.report.methods import analysis_methods, methods_file
@@ -124,11 +141,12 @@ def write_analysis(
     study, results, failures = run.study, analysis.results, analysis.failures
     tables, notes = study_tables(results)
     notes = [*notes, *changed_recordings(study, run.files, run.origin)]
+    meanings = dictionary_table(tables, results)
+    workbook = map_ahead(pool, xlsx_bytes, [summary_sheets(tables, meanings)])
     trend_table, pseudo_teams = trends(results), pseudo_teams_table(results, study.settings)
     if audience == "team":
         pages = handout_files(study, results, trend_table)
     else:
-        comparisons = {result.meeting.name: compare_meeting(result) for result in results}
         recordings = Recordings(resolved_study(study, results), run.folder, run.files.values())
         pages = report_files(
             study.name,
@@ -136,15 +154,17 @@ def write_analysis(
             failures,
             trend_table,
             study.settings,
-            comparisons,
+            compare_meeting,
             pseudo_teams,
             recordings,
+            partial(map_ahead, pool),
         )
-    across_meetings = {"trends": trend_table, "pseudo_teams": pseudo_teams}
+    across_meetings = {"trends": trend_table, "pseudo_teams": pseudo_teams, "dictionary": meanings}
     across_meetings["by_meeting"] = by_meeting(study, results)
     methods = analysis_methods(study, results, chance=True, pseudo_teams=len(pseudo_teams) > 0)
     table_files = result_files(study, analysis, tables, across_meetings, run.folder)
-    contents = chain(table_files, [methods_file(methods)], pages, extra_files)
+    summary = (("summary.xlsx", content) for content in workbook)
+    contents = chain(table_files, [methods_file(methods)], pages, summary, extra_files)
     return run.finish(contents, analysis, notes, **extra)
 
 

@@ -1,14 +1,17 @@
 """Intervals: who did something from when to when, and when each person was observed."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from numpy.typing import ArrayLike, NDArray
+from pandas.api.extensions import ExtensionArray
 
-from teamsignals.core.signal import BoolArray, FloatArray, ticks
+from teamsignals.core.signal import BoolArray, FloatArray, IntArray, ticks
 
 # Shape (n, 2): start and end in seconds, ascending and not overlapping.
 Spans: TypeAlias = NDArray[np.float64]
@@ -17,6 +20,8 @@ UNKNOWN = ""  # the person of an interval that cannot be attributed
 # The label of such speech where it may be a member's, and is not known to be a guest's.
 UNATTRIBUTED = "unattributed"
 
+_TEXT = pd.StringDtype("pyarrow", na_value=np.nan)  # pandas's "str"
+
 
 def union(spans: ArrayLike, *, bridge: float = 0.0) -> Spans:
     """Sort pairs of times into `Spans`, joining those that touch or are under `bridge` apart."""
@@ -24,9 +29,9 @@ def union(spans: ArrayLike, *, bridge: float = 0.0) -> Spans:
     pairs = pairs[pairs[:, 1] > pairs[:, 0]]
     if len(pairs) < 2:
         return pairs
-    pairs = pairs[np.argsort(pairs[:, 0], kind="stable")]
+    pairs = pairs[pairs[:, 0].argsort(kind="stable")]
     ends = np.maximum.accumulate(pairs[:, 1])
-    gaps = np.round(pairs[1:, 0] - ends[:-1], 9)
+    gaps = (pairs[1:, 0] - ends[:-1]).round(9)
     opens = np.ones(len(pairs) + 1, bool)  # each pair opens a span or not, and so does the end
     opens[1:-1] = (gaps > 0) & (gaps >= bridge)
     merged = pairs[opens[:-1]]
@@ -51,12 +56,21 @@ def complement(spans: Spans) -> Spans:
 
 def intersect(a: Spans, b: Spans) -> Spans:
     """Return the time in both."""
-    return complement(union_of([complement(a), complement(b)]))
+    of_a, of_b = ranges(b[:, 1].searchsorted(a[:, 0], "right"), b[:, 0].searchsorted(a[:, 1]))
+    both = a[of_a].clip(b[of_b, :1], b[of_b, 1:])
+    return union(both[(both[:, 1] - both[:, 0]).round(9) > 0])
 
 
 def without(a: Spans, b: Spans) -> Spans:
     """Return the time in `a` and not in `b`."""
     return complement(union_of([complement(a), b]))
+
+
+def ranges(first: IntArray, last: IntArray) -> tuple[IntArray, IntArray]:
+    """List the integers from each `first` up to its `last`, after the index of their range."""
+    counts = np.maximum(last - first, 0)
+    which = np.arange(len(counts)).repeat(counts)
+    return which, np.arange(len(which)) + (first + counts - counts.cumsum())[which]
 
 
 def duration(spans: Spans) -> float:
@@ -73,7 +87,7 @@ def elapsed(spans: Spans, time: FloatArray) -> FloatArray:
     """Return the seconds of `spans` that lie before each time."""
     if not len(spans):
         return np.zeros(time.shape)
-    totals = np.r_[0, np.cumsum(np.diff(spans))].repeat(2)[1:-1]
+    totals = np.append(0, (spans[:, 1] - spans[:, 0]).cumsum()).repeat(2)[1:-1]
     return np.asarray(np.interp(time, spans.ravel(), totals))
 
 
@@ -88,12 +102,17 @@ def covered(spans: Spans, rate: float, length: int) -> BoolArray:
     return np.asarray(np.cumsum(np.bincount(edges, minlength=length + 1))[:length] % 2 == 1)
 
 
+def text_array(texts: Sequence[str] | NDArray[np.object_]) -> ExtensionArray:
+    """Make a column of text, in a third of the time of `pandas.array`."""
+    return pd.arrays.ArrowStringArray(pa.array(texts, pa.large_string()), dtype=_TEXT)
+
+
 def interval_table(rows: Iterable[tuple[str, float, float, str]] = ()) -> pd.DataFrame:
     """Build the table of `Intervals` from rows of person, start, end and label."""
     person, start, end, label = list(zip(*rows, strict=True)) or [()] * 4
     times = {"start": np.array(start, float), "end": np.array(end, float)}
     return pd.DataFrame(
-        {"person": pd.array(person, "str"), **times, "label": pd.array(label, "str")}
+        {"person": text_array(person), **times, "label": text_array(label)}, copy=False
     )
 
 
@@ -102,7 +121,7 @@ class Intervals:
     """A `table` of person, start, end and label, and the spans `observed` for each person.
 
     Inside a person's observed spans, no interval means that none occurred. Outside them, nothing
-    is known. Every person of the table is a key of `observed`.
+    is known. Every person of the table is a key of `observed`. The table is never changed.
     """
 
     table: pd.DataFrame
@@ -113,18 +132,26 @@ class Intervals:
         rows = ((person, a, b, "") for person, pairs in spans.items() for a, b in pairs.tolist())
         return cls(interval_table(rows), observed)
 
+    @cached_property
+    def times(self) -> FloatArray:
+        """Each row's start and end, shape (row, 2)."""
+        return np.column_stack([self.table[name].to_numpy(float) for name in ("start", "end")])
+
+    @cached_property
+    def people(self) -> NDArray[np.object_]:
+        """Each row's person."""
+        return self.table["person"].to_numpy()
+
     def spans(self, person: str, *, bridge: float = 0.0) -> Spans:
         """Merge the intervals of `person`, closing gaps under `bridge` seconds."""
-        people, start, end = (self.table[name].to_numpy() for name in ("person", "start", "end"))
-        return union(np.column_stack([start, end])[people == person], bridge=bridge)
+        return union(self.times[self.people == person], bridge=bridge)
 
     @property
     def unattributed(self) -> Spans:
         """The speech that may be a member's. A results table of turns has no labels to say."""
         if "label" not in self.table:
             return union([])
-        label, start, end = (self.table[name].to_numpy() for name in ("label", "start", "end"))
-        return union(np.column_stack([start, end])[label == UNATTRIBUTED])
+        return union(self.times[self.table["label"].to_numpy() == UNATTRIBUTED])
 
 
 def joined(a: Intervals | None, b: Intervals | None) -> Intervals | None:

@@ -11,3 +11,7 @@ MAX_EXPANSION = 200  # times that an archive may grow, once it unpacks to over `
 MAX_COLUMNS = 16_384  # of a table, as in a spreadsheet
 MAX_CELLS = 20_000_000  # of a sheet, from A1 to its last filled row and column
 MAX_STUDY_ROWS = 500_000  # of one of a study's own tables
+
+# For `gc.set_threshold` in our own processes. Python's would walk the objects of every library and
+# of every finished meeting so often that it took a seventh of a large study's time.
+GC_THRESHOLDS = (2000, 10, 200)

@@ -1,22 +1,29 @@
 """The result tables: their columns, and what a report is given."""
 
-from collections.abc import Iterable
+from collections import namedtuple
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cache
+from typing import Any, TypeAlias
 
+import numpy as np
 import pandas as pd
 
 from teamsignals.core.errors import Note
 from teamsignals.core.evidence import View
-from teamsignals.core.intervals import Spans
-from teamsignals.core.signal import FloatArray
+from teamsignals.core.intervals import Spans, text_array
+from teamsignals.core.signal import BoolArray, FloatArray
 from teamsignals.core.signal_types import SignalType, user_series
 from teamsignals.core.study import Meeting
 
 _SCOPE = ("meeting", "scope", "start", "end")
 _TESTED = ("value", "chance", "z", "p", "q", "coverage")
 
-TURN_COLUMNS = ("meeting", "person", "start", "end")
-TRANSITION_COLUMNS = ("meeting", "time", "from_person", "to_person", "gap", "kind")
+TURN_COLUMNS = {"meeting": "str", "person": "str", "start": "float", "end": "float"}
+TRANSITION_COLUMNS = {
+    **{"meeting": "str", "time": "float", "from_person": "str", "to_person": "str"},
+    **{"gap": "float", "kind": "str"},
+}
 MOMENT_COLUMNS = {
     **{"meeting": "str", "moment": "str", "start": "float", "end": "float"},
     **{"signal": "str", "person": "str", "value": "float"},
@@ -25,13 +32,24 @@ PEOPLE_COLUMNS = (*_SCOPE, "person", "signal", "measure", "value", "coverage")
 PAIR_COLUMNS = (*_SCOPE, "person_a", "person_b", "signal", "channel", "measure", *_TESTED)
 TEAM_COLUMNS = (*_SCOPE, "signal", "channel", "measure", "statistic", *_TESTED)
 SEGMENT_KEYS = ["meeting", "start", "end"]  # the first columns of segments and features
-CURVE_COLUMNS = ("signal", "person", "time", "value")
+CURVE_COLUMNS = {"signal": "str", "person": "str", "time": "float", "value": "float"}
 
 
-def no_transitions() -> pd.DataFrame:
-    """Make the transitions of a meeting that has no turns."""
-    types = dict.fromkeys(TRANSITION_COLUMNS, "str") | {"time": "float", "gap": "float"}
-    return pd.DataFrame({name: pd.Series(dtype=dtype) for name, dtype in types.items()})
+Row: TypeAlias = Any  # a table's row, with its columns as attributes
+
+
+def typed_table(types: Mapping[str, str], columns: Mapping[str, Any]) -> pd.DataFrame:
+    """Build a table whose `types` are "str" or "float", also where `columns` are empty or absent.
+
+    This takes a tenth of the time of `astype`, which counts with thousands of small tables.
+    """
+    typed = {
+        name: text_array(columns.get(name, ()))
+        if kind == "str"
+        else np.array(columns.get(name, ()), float)
+        for name, kind in types.items()
+    }
+    return pd.DataFrame(typed, copy=False)
 
 
 @dataclass(frozen=True)
@@ -47,8 +65,8 @@ class Tables:
     teams: pd.DataFrame
     segments: pd.DataFrame
     features: pd.DataFrame
-    transitions: pd.DataFrame = field(default_factory=no_transitions)
-    moments: pd.DataFrame = field(default_factory=pd.DataFrame(columns=list(MOMENT_COLUMNS)).copy)
+    transitions: pd.DataFrame = field(default_factory=lambda: typed_table(TRANSITION_COLUMNS, {}))
+    moments: pd.DataFrame = field(default_factory=lambda: typed_table(MOMENT_COLUMNS, {}))
 
 
 @dataclass(frozen=True)
@@ -136,6 +154,14 @@ class MeetingResult:
     words: WordCounts | None = None
 
 
+def rows(table: pd.DataFrame, which: BoolArray | None = None) -> list[Row]:
+    """List all rows, or `which`, as named tuples, in a third of the time of `itertuples`."""
+    names = table.columns.tolist()
+    chosen = table if which is None else table.take(np.flatnonzero(which))
+    columns = (column.tolist() for _, column in chosen.items())
+    return list(map(_row_type(tuple(names))._make, zip(*columns, strict=True)))
+
+
 def study_types(results: Iterable[MeetingResult]) -> dict[str, SignalType]:
     """Merge the meetings' `types`. A name that means different things is shown as the user's."""
     types: dict[str, SignalType] = {}
@@ -144,3 +170,8 @@ def study_types(results: Iterable[MeetingResult]) -> dict[str, SignalType]:
             if types.setdefault(name, signal_type).title != signal_type.title:
                 types[name] = user_series(name)
     return types
+
+
+@cache
+def _row_type(columns: tuple[str, ...]) -> Any:
+    return namedtuple("_row_type", columns)

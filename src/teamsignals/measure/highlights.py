@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 from teamsignals.core import terms
-from teamsignals.core.intervals import intersect, overlaps, union, union_of, without
-from teamsignals.core.results import MOMENT_COLUMNS
+from teamsignals.core.intervals import intersect, others, overlaps, union, union_of, without
+from teamsignals.core.results import MOMENT_COLUMNS, typed_table
 from teamsignals.core.signal import FloatArray
 from teamsignals.core.signal_types import TURNS
 from teamsignals.measure.turn_taking import LAPSE, TurnTaking
@@ -69,8 +69,7 @@ def moments_table(meeting: str, talk: TurnTaking | None, teams: pd.DataFrame) ->
     """
     found = list(_synchrony(teams))
     if talk and isfinite(talk.team["longest_turn"][0]):
-        time, kind = (talk.transitions[column].to_numpy() for column in ("time", "kind"))
-        replies = time[kind != "continuation"]
+        replies = talk.transitions["time"][talk.transitions["kind"] != "continuation"]
         found += [
             *_monologue(talk),
             *_burst("exchange", replies, _EXCHANGE_WINDOW, _MIN_REPLIES),
@@ -78,9 +77,10 @@ def moments_table(meeting: str, talk: TurnTaking | None, teams: pd.DataFrame) ->
         ]
     if talk and isfinite(talk.team["silence"][0]):
         found += _silence(talk)
-    table = pd.DataFrame(sorted(found, key=lambda moment: moment.start), columns=_Moment._fields)
-    table["end"] = np.minimum(table["end"], teams["end"].max())
-    return table.assign(meeting=meeting)[list(MOMENT_COLUMNS)].astype(MOMENT_COLUMNS)
+    found.sort(key=lambda moment: moment.start)
+    columns = {name: [getattr(moment, name) for moment in found] for name in _Moment._fields}
+    end = np.minimum(columns["end"], teams["end"].to_numpy().max(initial=-np.inf))
+    return typed_table(MOMENT_COLUMNS, columns | {"meeting": [meeting] * len(found), "end": end})
 
 
 def _monologue(talk: TurnTaking) -> Iterator[_Moment]:
@@ -88,8 +88,9 @@ def _monologue(talk: TurnTaking) -> Iterator[_Moment]:
     long = {person: spans[np.diff(spans)[:, 0] >= LAPSE] for person, spans in talk.speech.items()}
     stretches = []
     for person, turns in talk.turns.items():
-        others = union_of(spans for other, spans in long.items() if other != person)
-        alone = without(intersect(turns, union(talk.speech[person], bridge=LAPSE)), others)
+        alone = without(
+            intersect(turns, union(talk.speech[person], bridge=LAPSE)), others(long, person)
+        )
         stretches += [
             _Moment("monologue", start, end, round(end - start, 3), person=person)
             for start, end in alone.tolist()
@@ -121,7 +122,9 @@ def _silence(talk: TurnTaking) -> Iterator[_Moment]:
 
 def _synchrony(teams: pd.DataFrame) -> Iterator[_Moment]:
     """Find each signal's most synchronous segment, if both it and the whole meeting pass."""
-    tests = teams[(teams["p"] < HINT) & (teams["measure"] == terms.TEAM_TEST["measure"])]
+    if not (passed := teams["p"].to_numpy() < HINT).any():
+        return
+    tests = teams[passed & (teams["measure"] == terms.TEAM_TEST["measure"])]
     tests = tests[
         (tests["statistic"] == terms.TEAM_TEST["statistic"])
         & tests["channel"].isin(["", terms.SUMMARY_CHANNEL])

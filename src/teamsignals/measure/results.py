@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
+from teamsignals.core.intervals import text_array
 from teamsignals.core.results import PAIR_COLUMNS, PEOPLE_COLUMNS, TEAM_COLUMNS
 from teamsignals.core.signal import FloatArray
 from teamsignals.measure.moments import mean, summary
@@ -90,7 +91,7 @@ def tidy_table(
         for names, result in _labelled(table, signal):
             labels += [{"signal": signal.signal, "channel": signal.channel, **n} for n in names]
             numbers.append(np.reshape(result, (len(result), len(scopes), len(names))))
-    scope, label = np.indices((len(scopes), len(labels))).reshape(2, -1)
+    scope = np.arange(len(scopes)).repeat(len(labels))
     columns: dict[str, object] = dict(
         zip(
             MeasureResult._fields,
@@ -99,15 +100,15 @@ def tidy_table(
         )
     )
     columns |= {
-        "meeting": pd.array([meeting], "str").repeat(len(scope)),
-        "scope": pd.array(["meeting", "segment"], "str").take(np.minimum(scope, 1)),
+        "meeting": text_array([meeting] * len(scope)),
+        "scope": text_array(["meeting"] * len(labels) + ["segment"] * (len(scope) - len(labels))),
         "start": scopes[scope, 0],
         "end": scopes[scope, 1],
         "q": false_discovery_rates(np.asarray(columns["p"])),
     }
     for name in set(_COLUMNS[table]) - set(columns):
-        columns[name] = pd.array([row[name] for row in labels], "str").take(label)
-    return pd.DataFrame({name: columns[name] for name in _COLUMNS[table]})
+        columns[name] = text_array([row[name] for row in labels] * len(scopes))
+    return pd.DataFrame({name: columns[name] for name in _COLUMNS[table]}, copy=False)
 
 
 def false_discovery_rates(p: FloatArray) -> FloatArray:

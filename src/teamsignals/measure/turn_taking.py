@@ -8,10 +8,11 @@ however short the reply.
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from math import prod
+from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
+from numpy.typing import NDArray
 
 from teamsignals.core import turn_terms
 from teamsignals.core.intervals import (
@@ -22,12 +23,13 @@ from teamsignals.core.intervals import (
     elapsed,
     intersect,
     overlaps,
+    ranges,
     union,
     union_of,
 )
 from teamsignals.core.settings import Speech
 from teamsignals.core.signal import BoolArray, FloatArray, IntArray
-from teamsignals.measure.moments import median, ratio
+from teamsignals.measure.moments import ratio
 
 SILENCE = ("silence", "silence_length")  # the measures to which it does not matter who speaks
 
@@ -46,7 +48,7 @@ class TurnTaking:
     `person` values and `coverage` have shape (scope, person), `pair` values (scope, from, to),
     and `team` values and `team_coverage` (scope,). `attributed` is the share of each scope's speech
     that is known to be someone's: `coverage` allows for it, and `team_coverage`, which is that of
-    the measures in `SILENCE`, does not. `transitions` has the rows of transitions.csv, and `coarse`
+    the measures in `SILENCE`, does not. `transitions` has columns of transitions.csv, and `coarse`
     says why they have no `gap`, if the turns' timing cannot give one. `speech` and `turns` are by
     person, and `interruptions` are their ascending onsets. `heard` is the time that each measured
     scope rests on.
@@ -59,7 +61,7 @@ class TurnTaking:
     person: dict[str, FloatArray]
     pair: dict[str, FloatArray]
     team: dict[str, FloatArray]
-    transitions: pd.DataFrame
+    transitions: dict[str, NDArray[Any]]
     coarse: str
     speech: dict[str, Spans]
     turns: dict[str, Spans]
@@ -77,7 +79,7 @@ class _Stretches(NamedTuple):
     @property
     def length(self) -> FloatArray:
         # Rounded, so that an utterance from 1.2 to 2.2 lasts one second and no more.
-        return np.round(self.end - self.start, 9)
+        return (self.end - self.start).round(9)
 
     def where(self, mask: BoolArray | IntArray) -> "_Stretches":
         return _Stretches(self.person[mask], self.start[mask], self.end[mask])
@@ -109,18 +111,67 @@ class _Talk(NamedTuple):
     lost: _Stretches
 
 
-class _Scope(NamedTuple):
-    """The time that a scope's measures rest on, and who belongs to the team in it."""
+class _Scopes(NamedTuple):
+    """The `spans` that the measures of all scopes rest on, each with its `scope`.
 
-    spans: Spans
-    minutes: float
-    members: BoolArray
+    `minutes` is each scope's sum of those, and NaN where it has none.
+    """
 
-    def holds(self, stretches: _Stretches) -> BoolArray:
-        return contains(self.spans, stretches.start.astype(float))
+    spans: FloatArray
+    scope: IntArray
+    minutes: FloatArray
 
-    def rate(self, person: IntArray) -> FloatArray:
-        return np.bincount(person, minlength=len(self.members)) / self.minutes
+    @classmethod
+    def of(cls, heard: dict[int, Spans], seconds: FloatArray) -> "_Scopes":
+        scope = np.array(list(heard), int).repeat([len(spans) for spans in heard.values()])
+        return cls(np.vstack([np.empty((0, 2)), *heard.values()]), scope, seconds / 60)
+
+    def holding(self, stretches: _Stretches) -> "_Held":
+        """Find the stretches that start in each scope."""
+        order = stretches.start.argsort(kind="stable")
+        span, place = ranges(*stretches.start[order].searchsorted(self.spans).T)
+        return _Held(self, self.scope[span], order[place])
+
+
+class _Held(NamedTuple):
+    """Pairs of a `scope` and the `row` of a stretch that starts in it.
+
+    The methods sum up by scope and, if given, by one or two people of each stretch. They return
+    shape (scope,), (scope, `size`) or (scope, `size`, `size`).
+    """
+
+    scopes: _Scopes
+    scope: IntArray
+    row: IntArray
+
+    def where(self, mask: BoolArray) -> "_Held":
+        kept = mask[self.row]
+        return _Held(self.scopes, self.scope[kept], self.row[kept])
+
+    def counts(self, *people: IntArray, size: int = 0) -> IntArray:
+        cells, shape = self._cells(people, size)
+        return np.bincount(cells, minlength=prod(shape)).reshape(shape)
+
+    def rate(self, *people: IntArray, size: int = 0) -> FloatArray:
+        """Count the stretches a minute."""
+        return np.asarray((self.counts(*people, size=size).T / self.scopes.minutes).T)
+
+    def median(self, values: FloatArray, *people: IntArray, size: int = 0) -> FloatArray:
+        """Find the median of the stretches' known `values`."""
+        known = self.where(np.isfinite(values))
+        cells, shape = known._cells(people, size)
+        values = values[known.row]
+        ordered = np.append(values[np.lexsort((values, cells))], np.nan)
+        counts = np.bincount(cells, minlength=prod(shape))
+        first = counts.cumsum() - counts
+        middle = (ordered[first + (counts - 1) // 2] + ordered[first + counts // 2]) / 2
+        return np.where(counts > 0, middle, np.nan).reshape(shape)
+
+    def _cells(self, people: Sequence[IntArray], size: int) -> tuple[IntArray, tuple[int, ...]]:
+        cells = self.scope
+        for person in people:
+            cells = cells * size + person[self.row]
+        return cells, (len(self.scopes.minutes), *[size] * len(people))
 
 
 def turn_taking(
@@ -176,7 +227,7 @@ def turn_taking(
         {name: np.full((count, size), np.nan) for name in turn_terms.PERSON},
         {name: np.full((count, size, size), np.nan) for name in turn_terms.PAIR},
         {name: np.full(count, np.nan) for name in turn_terms.TEAM},
-        _transitions_table(talk, people),
+        _transition_columns(talk, people),
         coarse,
         dict(zip(voices, spoken, strict=True)),
         {
@@ -185,6 +236,8 @@ def turn_taking(
         },
         np.sort(np.r_[talk.won.start, talk.lost.start]),
     )
+    heard_seconds, silence_known = np.full(count, np.nan), np.zeros(count, bool)
+    compared = np.zeros((count, size), bool)  # the members, where there are two or more
     for row, (first, last) in enumerate(np.searchsorted(edges, scopes)):
         pieces = np.column_stack([edges[first:last], edges[first + 1 : last + 1]])
         seconds = pieces[:, 1] - pieces[:, 0]
@@ -200,34 +253,35 @@ def turn_taking(
         result.coverage[row] = np.where(members, attributed_coverage, coverage[:-1])
         if shared < min_coverage or shared == 0:
             continue
-        scope = _Scope(union(pieces[common]), seconds[common].sum() / 60, members)
-        result.heard[row] = scope.spans
         seconds, talking = seconds[common], speaking[first:last][common]
-        spoken_seconds = seconds @ talking[:, :-1]
-        person: dict[str, FloatArray] = {"speaking_time": spoken_seconds / seconds.sum()}
-        team: dict[str, float] = {}
+        result.heard[row], heard_seconds[row] = union(pieces[common]), seconds.sum()
         # Some people's microphones say nothing of whether the others are silent.
-        if covered[-1] or (members.sum() > 1 and members.all()):
-            team["silence"] = seconds @ ~talking.any(axis=1) / seconds.sum()
-            team["silence_length"] = median(silences.length[scope.holds(silences)])
+        silence_known[row] = covered[-1] or (members.sum() > 1 and members.all())
+        if silence_known[row]:
+            result.team["silence"][row] = seconds @ ~talking.any(axis=1) / seconds.sum()
         if attributed_coverage < min_coverage:
-            person = {}
-        elif members.sum() > 1:
+            continue
+        spoken_seconds = (seconds @ talking[:, :-1])[members]
+        result.person["speaking_time"][row, members] = spoken_seconds / seconds.sum()
+        if members.sum() > 1:
+            compared[row] = members
             voiced = talking[:, :-1].sum(axis=1) + is_unattributed[first:last][common]
-            share = ratio(spoken_seconds, spoken_seconds[members].sum())
-            person |= {"speaking_share": share, **_person_measures(talk, scope)}
-            team |= {
-                "overlap": float(ratio(seconds @ (voiced > 1), seconds @ (voiced > 0))),
-                "evenness": _evenness(share[members]),
-                **_team_measures(talk, scope),
-            }
-            both = np.outer(members, members) & ~np.eye(size, dtype=bool)
-            for name, values in _pair_measures(talk, scope).items():
-                result.pair[name][row, both] = values[both]
-        for name, values in person.items():
-            result.person[name][row, members] = values[members]
-        for name, value in team.items():
-            result.team[name][row] = value
+            shares = ratio(spoken_seconds, spoken_seconds.sum())
+            result.person["speaking_share"][row, members] = shares
+            result.team["overlap"][row] = ratio(seconds @ (voiced > 1), seconds @ (voiced > 0))
+            result.team["evenness"][row] = _evenness(shares)
+
+    heard = _Scopes.of(result.heard, heard_seconds)
+    lengths = heard.holding(silences).median(silences.length)
+    result.team["silence_length"] = np.where(silence_known, lengths, np.nan)
+    person, pair, team = _counted_measures(talk, heard, compared)
+    both = compared[:, :, None] & compared[:, None] & ~np.eye(size, dtype=bool)
+    for measures, counted, known in (
+        (result.person, person, compared),
+        (result.pair, pair, both),
+        (result.team, team, compared.any(axis=1)),
+    ):
+        measures.update({name: np.where(known, v, np.nan) for name, v in counted.items()})
     return result
 
 
@@ -315,22 +369,21 @@ def _coarse_timing(transitions: _Transitions) -> str:
     return ""
 
 
-def _transitions_table(talk: _Talk, people: Sequence[str]) -> pd.DataFrame:
-    """Tabulate the changes of speaker, each with the kind of utterance that answers."""
+def _transition_columns(talk: _Talk, people: Sequence[str]) -> dict[str, NDArray[Any]]:
+    """List the changes of speaker, each with the kind of utterance that answers."""
     answers, follows, gap = talk.transitions
-    keys = answers.person + 1j * answers.start  # one number for the two
-    kinds = {"interruption": talk.won, "turn": talk.turns, "short": talk.short}
-    matches = [np.isin(keys, kind.person + 1j * kind.start) for kind in kinds.values()]
-    names = pd.array(list(people), "str")
-    return pd.DataFrame(
-        {
-            "time": answers.start,
-            "from_person": names.take(follows),
-            "to_person": names.take(answers.person),
-            "gap": gap,
-            "kind": pd.array(np.select(matches, list(kinds), "continuation").tolist(), "str"),
-        }
-    )
+    kinds: dict[tuple[int, float], str] = {}
+    for name, kind in (("short", talk.short), ("turn", talk.turns), ("interruption", talk.won)):
+        kinds |= dict.fromkeys(zip(kind.person.tolist(), kind.start.tolist(), strict=True), name)
+    keys = zip(answers.person.tolist(), answers.start.tolist(), strict=True)
+    names = np.array(people, object)
+    return {
+        "time": answers.start,
+        "from_person": names[follows],
+        "to_person": names[answers.person],
+        "gap": gap,
+        "kind": np.array([kinds.get(key, "continuation") for key in keys], object),
+    }
 
 
 def _with_short_edges(turns: _Stretches, short: _Stretches, breaks: FloatArray) -> _Stretches:
@@ -392,73 +445,58 @@ def _drop_doubtful_timings(
     )
 
 
-def _person_measures(talk: _Talk, scope: _Scope) -> dict[str, FloatArray]:
-    turns, pauses, won, lost = (
-        kind.where(scope.holds(kind)) for kind in (talk.turns, talk.pauses, talk.won, talk.lost)
+def _counted_measures(
+    talk: _Talk, scopes: _Scopes, members: BoolArray
+) -> tuple[dict[str, FloatArray], ...]:
+    """Count and time the kinds of talk in all scopes at once: by person, by pair and in all."""
+    answers, answered, gap = talk.transitions
+    turns, pauses, short, won, lost, replies = map(
+        scopes.holding, (talk.turns, talk.pauses, talk.short, talk.won, talk.lost, answers)
     )
-    short, everyone = scope.holds(talk.short), range(len(scope.members))
-    _, answerer, gap = _responses(talk, scope)
-    return {
-        "turns": scope.rate(turns.person),
-        "turn_length": np.array([median(turns.length[turns.person == i]) for i in everyone]),
-        "pause_length": np.array([median(pauses.length[pauses.person == i]) for i in everyone]),
-        "change_gap": np.array([median(gap[answerer == i]) for i in everyone]),
-        "short_utterances": scope.rate(talk.short.person[short & (talk.host != _NOBODY)]),
-        "short_replies": scope.rate(talk.short.person[short & (talk.host == _NOBODY)]),
-        "interruptions_won": scope.rate(won.person),
-        "interruptions_lost": scope.rate(lost.person),
+    size, speaker, before = members.shape[1], talk.turns.person, np.roll(talk.follows, 1)
+    changes, responses = turns.where(talk.follows != _NOBODY), short.where(talk.host != _NOBODY)
+    person = {
+        "turns": turns.rate(speaker, size=size),
+        "turn_length": turns.median(talk.turns.length, speaker, size=size),
+        "pause_length": pauses.median(talk.pauses.length, talk.pauses.person, size=size),
+        "change_gap": replies.median(gap, answers.person, size=size),
+        "short_utterances": responses.rate(talk.short.person, size=size),
+        "short_replies": short.where(talk.host == _NOBODY).rate(talk.short.person, size=size),
+        "interruptions_won": won.rate(talk.won.person, size=size),
+        "interruptions_lost": lost.rate(talk.lost.person, size=size),
     }
-
-
-def _pair_measures(talk: _Talk, scope: _Scope) -> dict[str, FloatArray]:
-    size = len(scope.members)
-
-    def counts(sender: IntArray, receivers: _Stretches) -> IntArray:
-        kept = scope.holds(receivers) & (sender != _NOBODY)
-        cells = sender[kept] * size + receivers.person[kept]
-        return np.bincount(cells, minlength=size * size).reshape(size, size)
-
-    changes = counts(talk.follows, talk.turns)
-    held = np.bincount(talk.turns.person, _seconds_in_scope(talk.turns, scope), size) / 60
-    follows, answerer, gap = _responses(talk, scope)
-    gaps = np.full((size, size), np.nan)
-    for a, b in set(zip(follows.tolist(), answerer.tolist(), strict=True)):
-        gaps[a, b] = median(gap[(follows == a) & (answerer == b)])
-    return {
-        "change_gap": gaps,
-        "follows": ratio(changes, changes.sum()),
-        "responds": ratio(counts(talk.host, talk.short), held[:, None]),
+    floor_seconds, longest = _floor_time(talk.turns, scopes, size)
+    handovers = changes.counts(talk.follows, speaker, size=size)
+    backchannels = responses.counts(talk.host, talk.short.person, size=size)
+    pair = {
+        "change_gap": replies.median(gap, answered, answers.person, size=size),
+        "follows": ratio(handovers, changes.counts()[:, None, None]),
+        "responds": ratio(backchannels, floor_seconds[:, :, None] / 60),
     }
-
-
-def _team_measures(talk: _Talk, scope: _Scope) -> dict[str, float]:
-    starts = scope.holds(talk.turns)
-    changes = starts & (talk.follows != _NOBODY)
-    before = np.roll(talk.follows, 1)
-    returns = (talk.turns.person == before)[changes & (before != _NOBODY)]
-    responses = scope.holds(talk.short) & (talk.host != _NOBODY)
-    return {
-        "speaker_changes": changes.sum() / scope.minutes,
-        "change_gap": median(_responses(talk, scope)[2]),
-        "back_and_forth": returns.mean() if len(returns) and scope.members.sum() > 2 else np.nan,
-        "turn_length": median(talk.turns.length[starts]),
-        "longest_turn": _seconds_in_scope(talk.turns, scope).max(initial=0.0) or np.nan,
-        "short_utterances": responses.sum() / scope.minutes,
-        "interruptions": (scope.holds(talk.won).sum() + scope.holds(talk.lost).sum())
-        / scope.minutes,
+    chances = changes.where(before != _NOBODY)
+    returns = ratio(chances.where(speaker == before).counts(), chances.counts())
+    team = {
+        "speaker_changes": changes.rate(),
+        "change_gap": replies.median(gap),
+        "back_and_forth": np.where(members.sum(axis=1) > 2, returns, np.nan),
+        "turn_length": turns.median(talk.turns.length),
+        "longest_turn": np.where(longest > 0, longest, np.nan),
+        "short_utterances": responses.rate(),
+        "interruptions": (won.counts() + lost.counts()) / scopes.minutes,
     }
+    return person, pair, team
 
 
-def _responses(talk: _Talk, scope: _Scope) -> tuple[IntArray, IntArray, FloatArray]:
-    """List who is answered, who answers, and the gap, at the scope's changes of speaker."""
-    answers, follows, gap = talk.transitions
-    kept = scope.holds(answers)
-    return follows[kept], answers.person[kept], gap[kept]
-
-
-def _seconds_in_scope(stretches: _Stretches, scope: _Scope) -> FloatArray:
-    """Count the seconds of each stretch that lie in the scope."""
-    return np.asarray(overlaps(np.c_[stretches.start, stretches.end], scope.spans).sum(axis=1))
+def _floor_time(turns: _Stretches, scopes: _Scopes, size: int) -> tuple[FloatArray, FloatArray]:
+    """Count the seconds in each scope of each person's turns, and of the longest turn."""
+    spans = np.column_stack([turns.start, turns.end])
+    count = len(scopes.minutes)
+    by_person, longest = np.zeros((count, size)), np.zeros(count)
+    for scope in range(count):
+        seconds = overlaps(spans, scopes.spans[scopes.scope == scope]).sum(axis=1)
+        by_person[scope] = np.bincount(turns.person, seconds, size)
+        longest[scope] = seconds.max(initial=0.0)
+    return by_person, longest
 
 
 def _evenness(shares: FloatArray) -> float:

@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
-from math import ceil, inf
+from itertools import pairwise
+from math import inf
 from pathlib import Path
 
 from teamsignals.core.cache import Cache
@@ -18,7 +19,7 @@ from teamsignals.core.units import independent_units
 from teamsignals.formats.study.reader import misspelt_items
 from teamsignals.measure.coding import code_groups
 from teamsignals.pipeline.trimming import recorded_time, without_passers_by
-from teamsignals.pipeline.workers import Report, Workers, run_all, usable_cores
+from teamsignals.pipeline.workers import map_ahead, process_pool, usable_cores
 from teamsignals.sensing.align import resolve
 from teamsignals.sensing.annotations import overruns, place_annotations, read_files
 from teamsignals.sensing.devices.gather import gather as gather_devices
@@ -26,7 +27,8 @@ from teamsignals.sensing.job import Job
 from teamsignals.sensing.names import having_met, named_in, stray_names
 from teamsignals.sensing.placing import media_spans, meeting_span
 
-_ROWS_PER_PROCESS = 1500  # that take as long to check as two processes take to start
+_STARTUP_ROWS = 1000  # that take as long to check as a process takes to start
+_ROWS_PER_PROCESS = 2 * _STARTUP_ROWS
 _LONG_BREAK = 600.0  # s with nothing recorded, from which an offset is in doubt; by convention
 
 
@@ -73,12 +75,15 @@ class Findings:
 def check_study(study: Study, job: Job, findings: Findings) -> None:
     """Add what `study` holds, and what is wrong with it, to `findings`."""
     rows = sum(len(meeting.sources) for meeting in study.meetings)
-    cores = max(min(usable_cores(), rows // _ROWS_PER_PROCESS), 1)
-    size = max(ceil(len(study.meetings) / cores), 1)
-    batches = [study.meetings[i : i + size] for i in range(0, len(study.meetings), size)]
+    others = min(usable_cores() - 1, rows // _ROWS_PER_PROCESS)
+    # This process takes the first meetings, and more of them, as it is already running.
+    share = (1 - _STARTUP_ROWS / max(rows, 1)) / (others + 1)
+    cuts = [round(len(study.meetings) * (1 - share * left)) for left in range(others, -1, -1)]
     work = partial(_check_meetings, job.settings, job.cache)
-    checked = dict(run_all(work, batches, Workers(cores), lambda _: None))
-    for _, found in sorted(checked.items()):
+    with process_pool(others) if others else nullcontext() as pool:
+        later = map_ahead(pool, work, (study.meetings[a:b] for a, b in pairwise(cuts)))
+        checked = [work(study.meetings[: cuts[0]]), *later]
+    for found in checked:
         findings.meetings += found.meetings
         findings.problems = list(dict.fromkeys([*findings.problems, *found.problems]))
         findings.warnings += found.warnings
@@ -90,9 +95,7 @@ def check_study(study: Study, job: Job, findings: Findings) -> None:
     findings.warnings += dict.fromkeys(_late_ratings(study, findings))
 
 
-def _check_meetings(
-    settings: Settings, cache: Cache, meetings: Sequence[Meeting], threads: int, report: Report
-) -> Findings:
+def _check_meetings(settings: Settings, cache: Cache, meetings: Sequence[Meeting]) -> Findings:
     findings, job = Findings(), Job(settings, cache)
     findings.meetings = [_check_meeting(meeting, job, findings) for meeting in meetings]
     return findings

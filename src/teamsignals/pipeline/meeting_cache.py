@@ -1,4 +1,4 @@
-"""An analyzed meeting as one entry of the cache: a zip of JSON, Arrow tables and its signals."""
+"""An analyzed meeting as one entry of the cache: a zip of JSON, Arrow tables and its files."""
 
 import io
 from dataclasses import dataclass, fields, replace
@@ -20,8 +20,10 @@ from teamsignals.core.results import Coding, HeatMaps, MeetingResult, Tables, Wo
 from teamsignals.core.signal_types import SignalType
 from teamsignals.core.study import Meeting
 from teamsignals.formats.tables.writer import signal_writers
+from teamsignals.pipeline.tiers import annotation_files
 
 SIGNALS_FOLDER = "signals/"  # in the zip, and in a results folder
+ANNOTATIONS_FOLDER = "annotations/"  # likewise
 _TRACES_FOLDER = "traces/"
 
 
@@ -48,7 +50,7 @@ class _Header:
 
 
 def store(entry: Path, result: MeetingResult, evidence: Evidence) -> None:
-    """Write `result` and its signals to `entry`, and drop older analyses of the same files."""
+    """Write `result`, its signals and annotations to `entry`, and drop older analyses of them."""
     heard = {
         person: list(map(tuple, spans.tolist())) for person, spans in result.speech_observed.items()
     }
@@ -61,6 +63,8 @@ def store(entry: Path, result: MeetingResult, evidence: Evidence) -> None:
         for name, trace in result.traces.items():
             with archive.open(_TRACES_FOLDER + quote(name, safe=""), "w") as member:
                 np.save(member, trace)
+        for suffix, content in annotation_files(result).items():
+            archive.writestr(ANNOTATIONS_FOLDER + suffix, content)
         for name, write in signal_writers(evidence).items():
             with archive.open(SIGNALS_FOLDER + name, "w", force_zip64=True) as member:
                 write(member)
@@ -91,15 +95,16 @@ def load(entry: Path) -> MeetingResult | None:
 
 
 def _read_table(feather: bytes) -> pd.DataFrame:
-    """Read a small table. Threads and pandas's metadata would take most of the time."""
+    """Read a small table. Threads would take most of the time."""
     reader = pa.ipc.open_file(feather, options=pa.ipc.IpcReadOptions(use_threads=False))
-    table: pd.DataFrame = reader.read_all().replace_schema_metadata().to_pandas(use_threads=False)
+    table: pd.DataFrame = reader.read_all().to_pandas(use_threads=False)
     return table
 
 
 def _arrow_bytes(table: pd.DataFrame) -> bytes:
     # On one thread and into memory, as most tables are so small that all else is overhead.
-    arrow = pa.Table.from_pandas(table, preserve_index=False, nthreads=1)
+    # `Table.from_pandas` would take five times as long, to describe the columns for pandas.
+    arrow = pa.table({name: pa.array(c.values, from_pandas=True) for name, c in table.items()})
     sink = pa.BufferOutputStream()
     options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
     with pa.ipc.new_file(sink, arrow.schema, options=options) as writer:

@@ -1,7 +1,6 @@
 """Turn an analyzed study into the files of its results folder, all but the report."""
 
 import io
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, fields, replace
 from pathlib import Path
@@ -14,19 +13,16 @@ import pandas as pd
 from teamsignals.core.dictionary import dictionary
 from teamsignals.core.errors import Note
 from teamsignals.core.results import SEGMENT_KEYS, MeetingResult, Tables, study_types
-from teamsignals.core.signal_types import TURNS
 from teamsignals.core.study import Meeting, Study, meeting_numbers
-from teamsignals.core.terms import TEAM_TEST
 from teamsignals.core.text import file_name
 from teamsignals.core.version import library_versions
-from teamsignals.formats.annotations.writers import Row, eaf_bytes, textgrid_bytes
 from teamsignals.formats.study.paths import absolute, written_path
 from teamsignals.formats.study.writer import study_files
-from teamsignals.formats.tables.writer import csv_file, xlsx_bytes
+from teamsignals.formats.tables.writer import csv_file
 from teamsignals.measure.tables.segments import with_labels
 from teamsignals.pipeline.cache_keys import Fingerprints
 from teamsignals.pipeline.executor import Analysis
-from teamsignals.pipeline.meeting_cache import SIGNALS_FOLDER
+from teamsignals.pipeline.meeting_cache import ANNOTATIONS_FOLDER, SIGNALS_FOLDER
 from teamsignals.pipeline.results_folder import Content
 
 _DECIMALS = 12  # beyond these, digits are the noise of floating-point sums
@@ -61,32 +57,37 @@ def resolved_study(study: Study, results: Sequence[MeetingResult]) -> Study:
     return replace(study, meetings=tuple(resolved.get(m.name, m) for m in study.meetings))
 
 
+def dictionary_table(tables: Tables, results: Sequence[MeetingResult]) -> pd.DataFrame:
+    """Tabulate what the study's columns and measures mean."""
+    return dictionary(tables.features.columns.drop(SEGMENT_KEYS), study_types(results).values())
+
+
+def summary_sheets(tables: Tables, meanings: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    """Choose the sheets of summary.xlsx. `meanings` is the `dictionary_table`."""
+    sheets = {name: getattr(tables, name).drop(columns="scope") for name in _LONG_TABLES}
+    return sheets | {"segments": tables.segments, "dictionary": meanings}
+
+
 def result_files(
     study: Study, analysis: Analysis, tables: Tables, across: dict[str, pd.DataFrame], folder: Path
 ) -> Iterator[tuple[str, Content]]:
     """Yield each file's path within `folder` and its content. `across` are the study's tables."""
     yield from study_files(resolved_study(study, analysis.results), folder).items()
-    types = study_types(analysis.results).values()
-    meanings = dictionary(tables.features.columns.drop(SEGMENT_KEYS), types)
-    for name, table in (vars(tables) | across | {"dictionary": meanings}).items():
+    for name, table in (vars(tables) | across).items():
         with SpooledTemporaryFile(_SPOOL_BYTES) as file:
             parts = _table_chunks(analysis.results, name) if name in _LONG_TABLES else [table]
             yield f"{name}.csv", csv_file(parts, file)
-    sheets = {name: getattr(tables, name).drop(columns="scope") for name in _LONG_TABLES}
-    yield "summary.xlsx", xlsx_bytes(sheets | {"segments": tables.segments, "dictionary": meanings})
-
-    segments = dict(list(tables.segments.groupby("meeting")))
     for result in analysis.results:
-        meeting, stem = result.meeting.name, file_name(result.meeting.name)
-        if tiers := _annotation_tiers(result, segments.get(meeting)):
-            media = {row.path: row.clock.offset for row in result.meeting.of_kind("video", "audio")}
-            yield f"annotations/{stem}.eaf", eaf_bytes(tiers, list(media.items()))
-            yield f"annotations/{stem}.TextGrid", textgrid_bytes(tiers, result.end)
-        with ZipFile(analysis.entries[meeting]) as entry:
+        stem = file_name(result.meeting.name)
+        with ZipFile(analysis.entries[result.meeting.name]) as entry:
             for name in entry.namelist():
-                if name.startswith(SIGNALS_FOLDER):
-                    with entry.open(name) as member:
-                        yield f"{SIGNALS_FOLDER}{stem}/{name.removeprefix(SIGNALS_FOLDER)}", member
+                for place, prefix in (
+                    (SIGNALS_FOLDER, f"{stem}/"),
+                    (ANNOTATIONS_FOLDER, f"{stem}."),
+                ):
+                    if name.startswith(place):
+                        with entry.open(name) as member:
+                            yield place + prefix + name.removeprefix(place), member
 
 
 def cached_signal(analysis: Analysis, meeting: str, name: str) -> pd.DataFrame:
@@ -138,30 +139,3 @@ def _meeting_columns(meetings: Sequence[Meeting]) -> pd.DataFrame:
     )
     first = ["meeting_number", "task_type"] if table["task_type"].any() else ["meeting_number"]
     return table[[*first, *table.columns.drop(["meeting_number", "task_type"])]]
-
-
-def _annotation_tiers(result: MeetingResult, segments: pd.DataFrame | None) -> dict[str, list[Row]]:
-    """Build a tier of turns for each speaker, and one for each of the segments' main values."""
-    tiers: dict[str, list[Row]] = defaultdict(list)
-    turns = result.tables.turns
-    for person, start, end in zip(
-        *(turns[c].tolist() for c in ("person", "start", "end")), strict=True
-    ):
-        tiers[person or "unknown speaker"].append((start, end, "speech"))
-    teams = result.tables.teams
-    teams = teams[(teams["scope"] == "segment") & teams["value"].notna()]
-    synchrony = (teams["measure"] == TEAM_TEST["measure"]) & (
-        teams["statistic"] == TEAM_TEST["statistic"]
-    )
-    talk = (teams["signal"] == TURNS.name) & teams["measure"].isin(["silence", "evenness"])
-    for row in teams[synchrony | talk].to_dict("records"):
-        figures = (
-            f"{key}={row[key]:.3g}" for key in ("value", "chance", "p") if pd.notna(row[key])
-        )
-        tier = ".".join(filter(None, (row["signal"], row["channel"], row["measure"])))
-        tiers[tier].append((row["start"], row["end"], " ".join(figures)))
-    if segments is not None:
-        for name in segments.columns.intersection(["social_share", "task_share"]):
-            known = segments[["start", "end", name]].dropna().to_numpy().tolist()
-            tiers[name] += [(start, end, f"{share:.3g}") for start, end, share in known]
-    return tiers

@@ -7,6 +7,7 @@ from itertools import compress
 from typing import TypeAlias
 
 import numpy as np
+import pandas as pd
 
 from teamsignals.core.evidence import Data, Evidence
 from teamsignals.core.intervals import (
@@ -158,8 +159,7 @@ def _trim_samples(samples: Samples, kept: _KeptOfPerson) -> Samples | None:
 
 def _trim_intervals(intervals: Intervals, kept: _KeptOfPerson) -> Intervals | None:
     """Clip intervals to the time kept. One that spans a break is cut in two."""
-    table, observed = intervals.table, {}
-    people, start, end = (table[column].to_numpy() for column in ("person", "start", "end"))
+    people, (start, end), observed = intervals.people, intervals.times.T, {}
     rows, starts, ends = [np.empty(0, np.intp)], [np.empty(0)], [np.empty(0)]
     for person in intervals.observed:
         if (spans := kept(person)) is None:
@@ -174,10 +174,11 @@ def _trim_intervals(intervals: Intervals, kept: _KeptOfPerson) -> Intervals | No
             ends.append(np.minimum(end[inside], last))
     if not observed:
         return None
-    clipped = table.iloc[np.concatenate(rows)].assign(
-        start=np.concatenate(starts), end=np.concatenate(ends)
-    )
-    return Intervals(clipped.sort_values("start", kind="stable", ignore_index=True), observed)
+    start, end = np.concatenate(starts), np.concatenate(ends)
+    order = start.argsort(kind="stable")
+    taken = np.concatenate(rows)[order]
+    columns = {name: column.values[taken] for name, column in intervals.table.items()}
+    return Intervals(pd.DataFrame(columns | {"start": start[order], "end": end[order]}), observed)
 
 
 def _people_in(evidence: Evidence, spans: Spans) -> set[str]:
@@ -185,7 +186,7 @@ def _people_in(evidence: Evidence, spans: Spans) -> set[str]:
     people: set[str] = set()
     for intervals in evidence.intervals.values():
         if (inside := _trim_intervals(intervals, lambda _: spans)) is not None:
-            people.update(inside.table["person"])
+            people.update(inside.people)
     for signal in evidence.signals.values():
         known = np.isfinite(signal.values).reshape(*signal.shape[:2], -1).any(axis=2)
         present = known[covered(spans, signal.attrs["rate"], len(signal))].any(axis=0)

@@ -1,17 +1,20 @@
 """Run tasks in parallel, in processes that end with the one that started them."""
 
+import gc
 import os
 import signal
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import as_completed
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import suppress
+from contextlib import contextmanager, nullcontext, suppress
 from functools import cache
 from math import ceil
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from teamsignals.core.errors import TeamSignalsError
+from teamsignals.core.limits import GC_THRESHOLDS
 
 Task = TypeVar("Task")
 Outcome = TypeVar("Outcome")
@@ -25,15 +28,24 @@ _SINGLE_THREADED = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NU
 _report_queue: Any = None  # in a worker, the queue to its parent
 
 
+class Pool(NamedTuple):
+    """Processes on this machine."""
+
+    executor: Any
+    reports: Any  # the queue on which its processes report
+
+
 class Workers(NamedTuple):
     """Where tasks run: on the `cores` of this machine, or at the address of a Dask `cluster`.
 
     `in_turn` runs them one after another in this process, which spares short tasks a start-up.
+    `pool` is set by `kept_running`.
     """
 
     cores: int
     cluster: str | None = None
     in_turn: bool = False
+    pool: Pool | None = None
 
 
 def usable_cores() -> int:
@@ -76,21 +88,52 @@ def run_all(
     if processes < 2 or workers.in_turn:
         yield from ((i, work(task, cores, report)) for i, task in enumerate(tasks))
         return
-    from loky.backend import get_context
-
     # Twice a fair share, so that the last meetings can use the cores that the others have left.
     threads = min(cores, ceil(2 * cores / processes))
-    queue = get_context("loky").SimpleQueue()
-    relay = threading.Thread(target=_relay_reports, args=(queue, report), daemon=True)
-    relay.start()
-    pool = worker_pool(processes, queue)
-    finished = False
-    try:
+    with (
+        nullcontext(workers.pool) if workers.pool else process_pool(processes) as (
+            executor,
+            reports,
+        )
+    ):
+        relay = threading.Thread(target=_relay_reports, args=(reports, report), daemon=True)
+        relay.start()
         futures = {
-            pool.submit(work, task, threads, _report_to_parent): i for i, task in enumerate(tasks)
+            executor.submit(work, task, threads, _report_to_parent): i
+            for i, task in enumerate(tasks)
         }
         for future in as_completed(futures):
             yield futures[future], future.result()
+        reports.put(None)  # not after an error: a killed worker may have left the queue locked
+        relay.join()
+
+
+@contextmanager
+def kept_running(workers: Workers) -> Iterator[Workers]:
+    """Let all steps in the block share local processes, which then import the libraries once."""
+    with process_pool(workers.cores) if workers.cores > 1 else nullcontext() as pool:
+        yield workers._replace(pool=pool)
+
+
+def map_ahead(
+    pool: Pool | None, work: Callable[[Task], Outcome], tasks: Iterable[Task]
+) -> Iterator[Outcome]:
+    """Do as `map` does, but have a `pool` start on all tasks now, while this process goes on."""
+    if pool is None:
+        return map(work, tasks)
+    futures = deque(pool.executor.submit(work, task) for task in tasks)
+    return (futures.popleft().result() for _ in range(len(futures)))
+
+
+@contextmanager
+def process_pool(processes: int) -> Iterator[Pool]:
+    """Yield processes that start with their first task, and are killed if the block fails."""
+    from loky.backend import get_context
+
+    reports = get_context("loky").SimpleQueue()
+    executor, finished = worker_pool(processes, reports), False
+    try:
+        yield Pool(executor, reports)
         finished = True
     except BrokenProcessPool:
         raise TeamSignalsError(
@@ -98,10 +141,7 @@ def run_all(
             "--jobs 1; what was finished is kept."
         ) from None
     finally:
-        pool.shutdown(wait=not finished, kill_workers=not finished)
-        if finished:  # a killed worker may have left the queue locked
-            queue.put(None)
-            relay.join()
+        executor.shutdown(wait=not finished, kill_workers=not finished)
 
 
 def worker_pool(processes: int, queue: Any = None) -> Any:
@@ -154,6 +194,7 @@ def _lifeline() -> Any:
 def _start_worker(queue: Any, lifeline: Any) -> None:
     global _report_queue
     _report_queue = queue
+    gc.set_threshold(*GC_THRESHOLDS)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to answer
     threading.Thread(target=_end_with_parent, args=(lifeline,), daemon=True).start()
 

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from teamsignals.core import synchrony_terms, terms
-from teamsignals.core.results import HeatMaps, MeetingResult
+from teamsignals.core.results import HeatMaps, MeetingResult, Row
 from teamsignals.core.terms import Term
 from teamsignals.measure.highlights import HINT
 from teamsignals.report.figures import Spec, Timeline, axis, figure, numbers
-from teamsignals.report.lookup import MeetingLookup, Row, in_order
+from teamsignals.report.lookup import MeetingLookup, in_order
 
 TERMS = {
     **terms.PAIR_MEASURES,

@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from teamsignals.core.results import MeetingResult
+from teamsignals.core.results import MeetingResult, Row, rows
 from teamsignals.core.signal_types import TURNS
 from teamsignals.core.study import Meeting, Study, meeting_numbers
 from teamsignals.core.text import clock_time, name_key
 from teamsignals.measure.change import CANNOT_TELL, STEP, by_team
 from teamsignals.report import wording
 from teamsignals.report.layout import render
-from teamsignals.report.lookup import MeetingLookup, Row, rows
+from teamsignals.report.lookup import MeetingLookup
 from teamsignals.report.pages import REPORT, link
 from teamsignals.report.style import day, duration, figure_of, shortened
 from teamsignals.report.team import CLEAR_VERDICTS, Course, courses

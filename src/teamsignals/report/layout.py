@@ -8,6 +8,8 @@ import json
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from copy import copy
+from dataclasses import replace
 from functools import cache
 from importlib.metadata import distribution
 from importlib.resources import files
@@ -79,6 +81,13 @@ class Recordings:
             if row.path.is_file():
                 self.rows[meeting][place] = row
         self.spells_out_paths = any(_through_root(row.path, folder) for _, row in sources)
+
+    def of_meeting(self, name: str) -> "Recordings":
+        """Keep what a meeting's page needs if it loads the `script`, to send it to a worker."""
+        part = copy(self)
+        part.study, part.table = replace(self.study, meetings=(), ratings=()), {}
+        part.rows = {name: self.rows[name]}
+        return part
 
     def script(self) -> tuple[str, bytes]:
         """Write the table as a file that pages load, and that stays behind when one is shared."""

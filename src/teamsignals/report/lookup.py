@@ -1,22 +1,20 @@
 """Index a meeting's tables for the pages, which ask too often to filter them each time."""
 
-from collections import defaultdict, namedtuple
+from collections import defaultdict
 from collections.abc import Iterable
-from functools import cache
 from itertools import chain
 from math import isfinite, nan
-from typing import Any, TypeAlias
 
+import numpy as np
 import pandas as pd
 
 from teamsignals.core import terms
 from teamsignals.core.intervals import UNKNOWN, Intervals, union
-from teamsignals.core.results import MeetingResult
+from teamsignals.core.results import MeetingResult, Row, rows
+from teamsignals.core.signal import BoolArray
 from teamsignals.core.signal_types import TURNS, SignalType, SignalTypes, type_of
 from teamsignals.core.text import natural_order
 from teamsignals.measure.turn_taking import unknown_share
-
-Row: TypeAlias = Any  # a table's row, with its columns as attributes
 
 SYNCHRONY = terms.TEAM_TEST["measure"]
 
@@ -114,12 +112,12 @@ class MeetingLookup:
     def _index_rows(self) -> None:
         tables, channels = self.result.tables, ("", terms.SUMMARY_CHANNEL)
         people, pairs, teams = tables.people, tables.pairs, tables.teams
-        for row in rows(people[people["scope"] == "meeting"]):
+        for row in rows(people, _whole(people)):
             self.person[row.signal, row.measure][row.person] = row
-        for row in rows(pairs[pairs["scope"] == "meeting"]):
+        for row in rows(pairs, _whole(pairs)):
             if row.channel in channels:
                 self.pairs[row.signal, row.measure].append(row)
-        for row in rows(teams[(teams["scope"] == "meeting") | (teams["measure"] == SYNCHRONY)]):
+        for row in rows(teams, _whole(teams) | (teams["measure"].values == SYNCHRONY)):
             wanted = row.statistic in (terms.TEAM_TEST["statistic"], terms.WHOLE_TEAM)
             if wanted and row.channel in channels:
                 if row.scope == "meeting":
@@ -136,25 +134,19 @@ class MeetingLookup:
         return sorted(unmatched, key=natural_order)
 
 
-def rows(table: pd.DataFrame) -> list[Row]:
-    """List the rows as named tuples, in a third of the time of `itertuples`."""
-    make = _row_type(tuple(table.columns))._make
-    return list(map(make, zip(*(table[name].tolist() for name in table.columns), strict=True)))
-
-
 def in_order(signals: Iterable[str], types: SignalTypes) -> list[str]:
     """Sort signals in an order fixed beforehand, so that no result decides which leads a page."""
     return sorted(set(signals), key=lambda name: (type_of(name, types).order, natural_order(name)))
 
 
-@cache
-def _row_type(columns: tuple[str, ...]) -> Any:
-    return namedtuple("_row_type", columns)
+def _whole(table: pd.DataFrame) -> BoolArray:
+    """Mark the rows that are of the whole meeting."""
+    return np.asarray(table["scope"].values == "meeting")
 
 
 def _unattributed_share(result: MeetingResult) -> float:
     turns = Intervals(result.tables.turns, result.speech_observed)
-    named = [turns.spans(name) for name in sorted(set(turns.table["person"]) - {UNKNOWN})]
+    named = [turns.spans(name) for name in sorted(set(turns.people) - {UNKNOWN})]
     if not named:
         return 0.0
     return float(

@@ -8,8 +8,8 @@ import numpy as np
 
 from teamsignals.cohesion.builtin import Comparison
 from teamsignals.core import terms, turn_terms, word_terms
-from teamsignals.core.intervals import UNKNOWN, without
-from teamsignals.core.results import MeetingResult
+from teamsignals.core.intervals import UNKNOWN, Intervals, without
+from teamsignals.core.results import MeetingResult, Row
 from teamsignals.core.settings import Settings
 from teamsignals.core.signal import FloatArray, runs
 from teamsignals.core.signal_types import PROSODY, TURNS, WORDS, type_of
@@ -32,7 +32,7 @@ from teamsignals.report.figures import (
 )
 from teamsignals.report.further import further
 from teamsignals.report.layout import Link, Recordings, render
-from teamsignals.report.lookup import SYNCHRONY, MeetingLookup, Row, in_order
+from teamsignals.report.lookup import SYNCHRONY, MeetingLookup, in_order
 from teamsignals.report.style import INK, MUTED, digits, figure_of
 
 _CHANCE_SDS = 2  # half the width of the band, in the surrogates' SDs: about 95% of them
@@ -148,11 +148,10 @@ def meeting_page(
 
 def who_spoke(result: MeetingResult, colours: Mapping[str, str]) -> Spec | None:
     """Draw a lane of speech for each voice, shaded where it was not observed."""
-    turns, timeline = result.tables.turns, Timeline(result.start, result.end)
-    if not len(turns):
+    turns, timeline = Intervals(result.tables.turns, {}), Timeline(result.start, result.end)
+    if not len(who := turns.people):
         return None
-    who = turns["person"].to_numpy()
-    start, end = turns[["start", "end"]].to_numpy().T / timeline.unit
+    start, end = turns.times.T / timeline.unit
     named = sorted({*who, *result.speech_observed} - {UNKNOWN}, key=natural_order)
     whole = np.array([[result.start, result.end]])
     voices = [*named, UNKNOWN] if UNKNOWN in who else named

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from teamsignals.core.errors import listing
+from teamsignals.core.results import Row, rows
 from teamsignals.core.signal_types import SignalTypes, type_of
 from teamsignals.core.terms import Term
 from teamsignals.core.text import counted
@@ -16,9 +17,9 @@ from teamsignals.measure.change import CANNOT_TELL, MIN_MEETINGS
 from teamsignals.measure.tables.study import EXCESS_SYNCHRONY
 from teamsignals.report.figures import Spec, axis, chance_line, intervals
 from teamsignals.report.further import TERMS, Line
-from teamsignals.report.lookup import SYNCHRONY, MeetingLookup, Row, in_order, rows
+from teamsignals.report.lookup import SYNCHRONY, in_order
 from teamsignals.report.style import duration, number
-from teamsignals.report.team import Course, value_axis
+from teamsignals.report.team import Brief, Course, value_axis
 from teamsignals.report.wording import Finding, in_step, trend_term
 
 
@@ -77,16 +78,16 @@ def changed_teams(followed: Mapping[str, Sequence[Course]]) -> dict[str, Changed
 
 
 def study_findings(
-    teams: Mapping[str, Sequence[MeetingLookup]],
+    teams: Mapping[str, Sequence[Brief]],
     failed: int,
     trends: Sequence[Row],
     changed: Mapping[str, Changed],
 ) -> list[Finding]:
     """Summarise a study, ranking no team."""
-    results = [lookup.result for lookups in teams.values() for lookup in lookups]
-    seconds = sum(result.end - result.start for result in results)
-    size = f"{counted(len(results), 'meeting')} of {counted(len(teams), 'team')}"
-    claim = f"{size}, {duration(seconds)} in all." if results else "No meeting could be analyzed."
+    meetings = [brief for briefs in teams.values() for brief in briefs]
+    seconds = sum(meeting.seconds for meeting in meetings)
+    size = f"{counted(len(meetings), 'meeting')} of {counted(len(teams), 'team')}"
+    claim = f"{size}, {duration(seconds)} in all." if meetings else "No meeting could be analyzed."
     failures = f"{counted(failed, 'meeting')} could not be analyzed: see below."
     findings = [Finding("Study", claim, failures if failed else "Every meeting was analyzed.")]
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from math import isfinite, nan
 from typing import NamedTuple
 
-from teamsignals.core.errors import listing
+from teamsignals.core.errors import Note, listing
+from teamsignals.core.results import Row
 from teamsignals.core.signal_types import SignalTypes, type_of
 from teamsignals.core.study import Meeting
 from teamsignals.core.terms import Term
@@ -16,7 +17,7 @@ from teamsignals.measure.tables.study import EXCESS_SYNCHRONY
 from teamsignals.report import figures, wording
 from teamsignals.report.figures import Spec
 from teamsignals.report.layout import Link, render
-from teamsignals.report.lookup import MeetingLookup, Row
+from teamsignals.report.lookup import MeetingLookup
 from teamsignals.report.style import day, digits, duration, figure_of, is_percent, number, percent
 from teamsignals.report.wording import Finding
 
@@ -87,6 +88,37 @@ class Course:
         return drawn
 
 
+class Brief(NamedTuple):
+    """What the pages of a team and a study show of a meeting. See `MeetingLookup` for the names."""
+
+    meeting: Meeting
+    seconds: float
+    people: list[str]
+    size: int
+    headcount: str
+    shares: dict[str, float]
+    found_voices: set[str]
+    observed: dict[str, float]
+    tests: list[str]
+    notes: list[Note]
+
+    @classmethod
+    def of(cls, lookup: MeetingLookup) -> "Brief":
+        result = lookup.result
+        return cls(
+            result.meeting,
+            result.end - result.start,
+            lookup.people,
+            lookup.size,
+            wording.headcount(lookup),
+            lookup.shares,
+            lookup.found_voices,
+            lookup.observed,
+            list(lookup.tests),
+            result.notes,
+        )
+
+
 class _Held(NamedTuple):
     """A meeting in the team's list. `shares` are each person's name, colour and share."""
 
@@ -130,7 +162,7 @@ def value_axis(measure: str, term: Term, values: Sequence[float]) -> Spec:
 
 def team_page(
     team: str,
-    lookups: Sequence[MeetingLookup],
+    briefs: Sequence[Brief],
     followed: Sequence[Course],
     colours: Mapping[str, str],
     pages: Mapping[str, Link],
@@ -142,34 +174,34 @@ def team_page(
         root="../",
         trail=[home],
         team=team,
-        meetings=[_held(lookup, colours) for lookup in lookups],
-        dated=all(lookup.result.meeting.started_at for lookup in lookups),
-        shared_microphone=any(lookup.found_voices for lookup in lookups),
+        meetings=[_held(brief, colours) for brief in briefs],
+        dated=all(brief.meeting.started_at for brief in briefs),
+        shared_microphone=any(brief.found_voices for brief in briefs),
         pages=pages,
         courses=followed,
-        findings=[*_observed(lookups, followed), _change(followed), *_caution(lookups)],
+        findings=[*_observed(briefs, followed), _change(followed), *_caution(briefs)],
         clear=CLEAR_VERDICTS,
         needs=_NEEDS,
     )
 
 
-def _held(lookup: MeetingLookup, colours: Mapping[str, str]) -> _Held:
-    result, meeting = lookup.result, lookup.result.meeting
+def _held(brief: Brief, colours: Mapping[str, str]) -> _Held:
+    meeting = brief.meeting
     facts = [
         day(meeting.started_at) if meeting.started_at else "",
         meeting.task_type,
-        wording.headcount(lookup),
-        duration(result.end - result.start),
+        brief.headcount,
+        duration(brief.seconds),
     ]
-    shares = [(p, colours[p], share) for p, share in lookup.shares.items() if meeting.is_named(p)]
-    unnamed = [share for person, share in lookup.shares.items() if not meeting.is_named(person)]
+    shares = [(p, colours[p], share) for p, share in brief.shares.items() if meeting.is_named(p)]
+    unnamed = [share for person, share in brief.shares.items() if not meeting.is_named(person)]
     shares += [(*_UNNAMED, share) for share in sorted(unnamed, reverse=True)]
     return _Held(meeting, list(filter(None, facts)), shares, bool(unnamed))
 
 
-def _observed(lookups: Sequence[MeetingLookup], followed: Sequence[Course]) -> Iterator[Finding]:
+def _observed(briefs: Sequence[Brief], followed: Sequence[Course]) -> Iterator[Finding]:
     """Say how the last meeting's talk differed from the first's, claiming nothing."""
-    first, last = lookups[0], lookups[-1]
+    first, last = briefs[0], briefs[-1]
     moves = [
         _TOLD[course.measure].format(course.written(0), course.written(-1))
         for course in followed
@@ -177,13 +209,13 @@ def _observed(lookups: Sequence[MeetingLookup], followed: Sequence[Course]) -> I
         and isfinite(course.values[0] + course.values[-1])
         and course.written(0) != course.written(-1)
     ]
-    named = [p for p in last.shares if p in first.shares and last.result.meeting.is_named(p)]
+    named = [p for p in last.shares if p in first.shares and last.meeting.is_named(p)]
     if named:
         person = max(named, key=lambda p: abs(last.shares[p] - first.shares[p]))
         before, after = percent(first.shares[person]), percent(last.shares[person])
         claim = f"The share of the talk that moved most was {person}'s: from {before} to {after}."
     elif first.shares and last.shares:
-        largest = (percent(max(lookup.shares.values())) for lookup in (first, last))
+        largest = (percent(max(brief.shares.values())) for brief in (first, last))
         claim = "Whoever spoke most had {} of the talk at first, and {} at last.".format(*largest)
     elif moves:
         claim = f"{moves.pop(0).replace(' from ', ' went from ').capitalize()}."
@@ -210,21 +242,21 @@ def _change(followed: Sequence[Course]) -> Finding:
     return Finding(topic, claim, detail)
 
 
-def _caution(lookups: Sequence[MeetingLookup]) -> Iterator[Finding]:
+def _caution(briefs: Sequence[Brief]) -> Iterator[Finding]:
     """Name the dull reasons for which the meetings may differ."""
     differing: dict[str, Set[object]] = {
-        "in who was recorded": {_attendance(lookup) for lookup in lookups},
-        "in the type of task": {lookup.result.meeting.task_type for lookup in lookups},
-        "in whether a microphone was shared": {bool(m.found_voices) for m in lookups if m.shares},
+        "in who was recorded": {_attendance(brief) for brief in briefs},
+        "in the type of task": {brief.meeting.task_type for brief in briefs},
+        "in whether a microphone was shared": {bool(m.found_voices) for m in briefs if m.shares},
     }
     if ways := [way for way, seen in differing.items() if len(seen) > 1]:
         claim = f"The meetings differ {listing(ways)}."
-        present = [_attendance(lookup)[1] for lookup in lookups]
+        present = [_attendance(brief)[1] for brief in briefs]
         at_times = sorted(frozenset.union(*present) - frozenset.intersection(*present))
         who = f"Not in every meeting: {listing(at_times)}. " if at_times and all(present) else ""
         yield Finding("Caution", claim, f"{who}That alone can move these figures.")
 
 
-def _attendance(lookup: MeetingLookup) -> tuple[int, frozenset[str]]:
+def _attendance(brief: Brief) -> tuple[int, frozenset[str]]:
     """Return how many people a meeting had, and which of them are known by name."""
-    return lookup.size, frozenset(filter(lookup.result.meeting.is_named, lookup.people))
+    return brief.size, frozenset(filter(brief.meeting.is_named, brief.people))

@@ -39,6 +39,7 @@ _MARKS = {
     **dict.fromkeys("?？؟", "?"),
     "\u200c": "\u200c",  # the zero-width non-joiner, which Persian has within words
 }
+_COLUMNS = ("person", "start", "end", "label", "utterance", "asks")
 _REACH = 1.0  # s from a word to speech that it may belong to; by convention
 _NEARBY_WEIGHT = 0.01  # of that speech beside speech during the word, so that it only breaks ties
 _PAUSE = Speech().min_pause  # s between a speaker's words that parts two utterances
@@ -69,8 +70,8 @@ def place_words(files: Sequence[tuple[Source, Annotations]]) -> list[Intervals]:
                 (person, first, last, word, times[0], asks)
                 for (word, asks), first, last in zip(words, times, times[1:], strict=False)
             ]
-        table = pd.DataFrame(rows, columns=["person", "start", "end", "label", "utterance", "asks"])
-        if len(table):
+        if rows:
+            table = pd.DataFrame(rows, columns=_COLUMNS)
             spans = row_spans(source, content.begins, inf)
             observed = dict.fromkeys([*content.people, *table["person"].unique()], spans)
             placed.append(Intervals(table[contains(spans, table["start"].to_numpy())], observed))

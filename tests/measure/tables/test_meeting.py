@@ -144,7 +144,7 @@ def test_the_tables_hold_what_the_contract_names(extended):
         (tables.pairs, results.PAIR_COLUMNS),
         (tables.teams, results.TEAM_COLUMNS),
     ):
-        assert tuple(table) == columns
+        assert tuple(table) == tuple(columns)
         assert not table.drop(columns="value", errors="ignore").duplicated().any()
     assert (tables.pairs.person_a < tables.pairs.person_b).all()
     assert "distance" not in set(tables.pairs.signal)

@@ -9,6 +9,7 @@ from teamsignals.core.errors import InputError, listing
 from teamsignals.core.evidence import Evidence
 from teamsignals.core.intervals import UNKNOWN, Intervals, interval_table, union
 from teamsignals.core.limits import MAX_PEOPLE, MAX_SECONDS
+from teamsignals.core.results import TRANSITION_COLUMNS, typed_table
 from teamsignals.core.settings import Settings
 from teamsignals.core.signal import FloatArray
 from teamsignals.core.text import name_key
@@ -103,7 +104,9 @@ def turn_measures(
         rows = tidy_table(name, results, timeline.scopes, "")
         return rows.drop(columns=[*_NOT_OF_TURNS, "statistic"], errors="ignore")
 
-    return TurnMeasures(tidy("people"), tidy("pairs"), tidy("teams"), talk.transitions)
+    types = {name: TRANSITION_COLUMNS[name] for name in talk.transitions}
+    transitions = typed_table(types, talk.transitions)
+    return TurnMeasures(tidy("people"), tidy("pairs"), tidy("teams"), transitions)
 
 
 def _read_turns(turns: pd.DataFrame) -> pd.DataFrame:

@@ -16,7 +16,7 @@ import pandas as pd
 
 from teamsignals.core.errors import Note, listing
 from teamsignals.core.evidence import Evidence
-from teamsignals.core.intervals import Intervals, interval_table
+from teamsignals.core.intervals import Intervals
 from teamsignals.core.results import (
     CURVE_COLUMNS,
     TRANSITION_COLUMNS,
@@ -24,6 +24,7 @@ from teamsignals.core.results import (
     HeatMaps,
     MeetingResult,
     Tables,
+    typed_table,
 )
 from teamsignals.core.samples import Samples
 from teamsignals.core.settings import Settings
@@ -53,7 +54,7 @@ from teamsignals.measure.tables.study import pseudo_team_traces
 from teamsignals.measure.tables.words import MeasuredWords, measure_words
 from teamsignals.measure.timeline import Timeline, span_means
 from teamsignals.measure.tracks import Track
-from teamsignals.measure.turn_taking import turn_taking
+from teamsignals.measure.turn_taking import TurnTaking, turn_taking
 
 # Sizes of what a report draws; more would only make its pages large.
 _CURVE_POINTS = 400  # for each person: about two pixels a point
@@ -101,26 +102,25 @@ def tabulate(
     results += words.figures
 
     features = feature_values(results, types, settings.output.features)
+    teams = tidy_table("teams", results, timeline.scopes, meeting.name)
     tables = Tables(
         turns=_turns_table(meeting, evidence.turns),
         people=tidy_table("people", results, timeline.scopes, meeting.name),
         pairs=tidy_table("pairs", results, timeline.scopes, meeting.name),
-        teams=tidy_table("teams", results, timeline.scopes, meeting.name),
+        teams=teams,
         segments=segments_table(meeting, results, timeline),
         features=features_table(meeting, features, timeline),
+        transitions=_transitions_table(meeting, talk),
+        moments=moments_table(meeting.name, talk, teams),
     )
-    tables = replace(tables, moments=moments_table(meeting.name, talk, tables.teams))
     notes = [
         replace(note, subject=types[note.subject].title)
         for signal in measured
         for note in signal.notes
     ]
-    if talk is not None:
-        named = talk.transitions.assign(meeting=meeting.name).astype({"meeting": "str"})
-        tables = replace(tables, transitions=named[list(TRANSITION_COLUMNS)])
-        if talk.coarse:
-            text = f"None is given, as {talk.coarse}. Response times are about 0.2 s."
-            notes.append(Note("Response time", text))
+    if talk and talk.coarse:
+        text = f"None is given, as {talk.coarse}. Response times are about 0.2 s."
+        notes.append(Note("Response time", text))
     return MeetingResult(
         meeting,
         evidence.start,
@@ -145,9 +145,18 @@ def tabulate(
 
 
 def _turns_table(meeting: Meeting, turns: Intervals | None) -> pd.DataFrame:
-    table = (turns.table if turns else interval_table()).assign(meeting=meeting.name)
-    ordered = table.astype({"meeting": "str"}).sort_values(["start", "end", "person"])
-    return ordered[list(TURN_COLUMNS)].reset_index(drop=True)
+    if turns is None:
+        return typed_table(TURN_COLUMNS, {})
+    order = np.lexsort((turns.people, *turns.times.T[::-1]))
+    (start, end), names = turns.times[order].T, [meeting.name] * len(order)
+    columns = {"meeting": names, "person": turns.people[order], "start": start, "end": end}
+    return typed_table(TURN_COLUMNS, columns)
+
+
+def _transitions_table(meeting: Meeting, talk: TurnTaking | None) -> pd.DataFrame:
+    columns = talk.transitions if talk else {"time": np.empty(0)}
+    names = [meeting.name] * len(columns["time"])
+    return typed_table(TRANSITION_COLUMNS, {"meeting": names, **columns})
 
 
 def _curves(tracks: Sequence[Track], timeline: Timeline) -> pd.DataFrame:
@@ -164,12 +173,8 @@ def _curves(tracks: Sequence[Track], timeline: Timeline) -> pd.DataFrame:
         times.append(np.tile((edges.mean(axis=1) - 0.5) / track.rate, len(track.people)))
         signals += [track.signal] * len(values[-1])
         people += [person for person in track.people for _ in edges]
-    columns = (
-        pd.array(signals, "str"),
-        pd.array(people, "str"),
-        *map(np.concatenate, (times, values)),
-    )
-    return pd.DataFrame(dict(zip(CURVE_COLUMNS, columns, strict=True)))
+    columns = signals, people, np.concatenate(times), np.concatenate(values)
+    return typed_table(CURVE_COLUMNS, dict(zip(CURVE_COLUMNS, columns, strict=True)))
 
 
 def _heat_maps(

@@ -229,7 +229,7 @@ def measure_across_signals(
     paired = [track for track in tracks if track.paired]
     anchors = [track for track in paired if types[track.signal].primary]
     others = [track for track in paired if not types[track.signal].primary]
-    if turns is not None:
+    if turns is not None and paired:
         anchors.insert(0, _activity_track(_SPEECH, turns, timeline))
     for one, other in [*combinations(anchors, 2), *product(anchors, others)]:
         yield correlate_across_signals(one, other, timeline, settings)

@@ -81,7 +81,7 @@ def trends(results: Sequence[MeetingResult]) -> pd.DataFrame:
         `verdict` reads them.
     """
     series = _followed_series(results)
-    lengths = (np.diff(result.tables.segments[["start", "end"]]) for result in results)
+    lengths = (np.diff(_segment_spans(result)) for result in results)
     segment_seconds = max((float(length.max(initial=0)) for length in lengths), default=0.0)
     keys = {key for by_key in series.values() for key in by_key}
     teams = {team: [r.meeting.name for r in held] for team, held in by_team(results).items()}
@@ -156,17 +156,21 @@ def _followed_series(results: Sequence[MeetingResult]) -> dict[str, dict[_Key, _
 
 def _segment_series(result: MeetingResult) -> dict[_Key, _Series]:
     """Collect each measure that the meeting has. One shorter than a segment counts as one."""
-    table, spans = result.tables.teams, result.tables.segments[["start", "end"]].to_numpy(float)
+    table, spans = result.tables.teams, _segment_spans(result)
     scope = "segment" if len(spans) else "meeting"
     spans = spans if len(spans) else np.array([[result.start, result.end]])
     synchrony = terms.TEAM_TEST["measure"]
-    table = table[table["measure"].isin([synchrony, *(name for _, name in _TALK)])]
+    followed = {synchrony, *(name for _, name in _TALK)}
     whole: dict[_Key, float] = {}
     values: dict[_Key, FloatArray] = defaultdict(lambda: np.full(len(spans), nan))
     columns = ["scope", "signal", "channel", "measure", "statistic", "value", "chance"]
     cells = zip(*(table[column].tolist() for column in columns), strict=True)
-    for place, row in zip(np.searchsorted(spans[:, 0], table["start"]), cells, strict=True):
+    for place, row in zip(
+        np.searchsorted(spans[:, 0], table["start"].to_numpy()), cells, strict=True
+    ):
         of, signal, channel, measure, statistic, value, chance = row
+        if measure not in followed:
+            continue
         if measure == synchrony:
             measure, value = EXCESS_SYNCHRONY, value - chance
         wanted = statistic in (terms.TEAM_TEST["statistic"], terms.WHOLE_TEAM)
@@ -185,19 +189,28 @@ def _segment_series(result: MeetingResult) -> dict[_Key, _Series]:
     return series
 
 
+def _segment_spans(result: MeetingResult) -> FloatArray:
+    return np.column_stack(
+        [result.tables.segments[edge].to_numpy(float) for edge in ("start", "end")]
+    )
+
+
 def _evenness_influence(result: MeetingResult, spans: FloatArray) -> FloatArray:
     """Linearise the whole meeting's evenness in each segment's speaking times (delta method).
 
     A segment's own evenness will not do: it is 0 throughout if all give equally long talks.
     """
     table = result.tables.people
-    table = table[(table["measure"] == "speaking_time") & table["value"].notna()]
-    whole = table["scope"] == "meeting"
-    people = pd.Index(table["person"][whole])
-    table = table[~whole & table["person"].isin(people)]
+    rows = (table["measure"] == "speaking_time").to_numpy()
+    rows = rows & ~np.isnan(table["value"].to_numpy())
+    scope, person, start, end, value = (
+        np.asarray(table[name].values[rows])
+        for name in ("scope", "person", "start", "end", "value")
+    )
+    people = person[scope == "meeting"]
+    row, column = np.nonzero((scope != "meeting")[:, None] & (person[:, None] == people))
     seconds = np.full((len(spans), len(people)), nan)
-    place = np.searchsorted(spans[:, 0], table["start"]), people.get_indexer(table["person"])
-    seconds[place] = table["value"] * (table["end"] - table["start"])
+    seconds[np.searchsorted(spans[:, 0], start[row]), column] = (value * (end - start))[row]
     known, seconds = ~np.isnan(seconds).all(axis=1), np.nan_to_num(seconds)
     shares = ratio(seconds.sum(axis=0), seconds.sum())
     surprise = -np.log(np.where(shares > 0, shares, 1.0)) / np.log(len(people))
@@ -210,7 +223,8 @@ def _gap_influence(result: MeetingResult, spans: FloatArray) -> FloatArray:
 
     A segment's own median will not do, as some rest on a single gap.
     """
-    time, gap = result.tables.transitions[["time", "gap"]].dropna().to_numpy().T
+    time, gap = (result.tables.transitions[name].to_numpy() for name in ("time", "gap"))
+    time, gap = time[~np.isnan(gap)], gap[~np.isnan(gap)]
     low, median, high = np.quantile(gap, [0.5 - _MIDDLE / 2, 0.5, 0.5 + _MIDDLE / 2])
     place = np.searchsorted(spans[:, 0], time, side="right") - 1
     known = np.bincount(place, minlength=len(spans)) > 0

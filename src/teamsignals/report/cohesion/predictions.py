@@ -37,9 +37,7 @@ def supportive(comparison: builtin.Comparison | None, result: MeetingResult) -> 
     if comparison is None or comparison.segments.empty:
         return None
     standings = [(turn_terms.TEAM[standing.measure], standing) for standing in comparison.standings]
-    timeline = _supportive_timeline(
-        comparison.segments.assign(scale=builtin.SCALES[comparison.corpus]), result
-    )
+    timeline = _supportive_timeline(comparison.segments, result, builtin.SCALES[comparison.corpus])
     norms, pair = builtin.norms(comparison.corpus), comparison.corpus == builtin.PAIRS
     return Supportive(timeline, standings, comparison.withheld, norms, pair)
 
@@ -60,7 +58,7 @@ def prediction_page(
     draw = _trained_timeline if model else _supportive_timeline
     timelines = {
         result.meeting.name: {
-            str(target): draw(segments, result)
+            str(target): draw(segments, result, segments["scale"].iloc[0])
             for target, segments in rows[result.meeting.name].groupby("target", sort=False)
         }
         for result in results
@@ -92,16 +90,14 @@ def prediction_page(
     )
 
 
-def _supportive_timeline(segments: pd.DataFrame, result: MeetingResult) -> figures.Spec:
+def _supportive_timeline(segments: pd.DataFrame, result: MeetingResult, scale: str) -> figures.Spec:
     """Draw a built-in model's percentiles, beside its corpus's median."""
-    scale = segments["scale"].iloc[0]
     axis = figures.axis(scale[0].upper() + scale[1:], range=[-3, 103], dtick=25)
-    return _timeline(segments[["start", "end", "prediction"]], result, axis, 50, ".0f")
+    return _timeline(segments, result, axis, 50, ".0f", banded=False)
 
 
-def _trained_timeline(segments: pd.DataFrame, result: MeetingResult) -> figures.Spec:
+def _trained_timeline(segments: pd.DataFrame, result: MeetingResult, scale: str) -> figures.Spec:
     """Draw a trained model's predictions of one target, on that target's scale."""
-    scale = segments["scale"].iloc[0]
     if scale == "share":
         axis = figures.axis("Share of coded time", tickformat=".0%", rangemode="tozero")
         return _timeline(segments, result, axis, np.nan, ".1%")
@@ -117,12 +113,15 @@ def _timeline(
     axis: figures.Spec,
     reference: float,
     number_format: str,
+    *,
+    banded: bool = True,
 ) -> figures.Spec:
-    """Draw a level stroke for each segment, in a band if it has an interval."""
+    """Draw a level stroke for each segment, in a band if `banded` and it has an interval."""
     clock = figures.Timeline(result.start, result.end)
-    start, end = segments["start"] / clock.unit, segments["end"] / clock.unit
-    value = segments["prediction"]
-    bounded = segments.reindex(columns=["low", "high"])
+    start, end = (segments[edge].to_numpy() / clock.unit for edge in ("start", "end"))
+    value = segments["prediction"].to_numpy()
+    unknown = np.full(len(value), np.nan)
+    low, high = (segments.get(side, unknown) if banded else unknown for side in ("low", "high"))
     dots = figures.line((start + end) / 2, value, INK) | {
         "mode": "markers",
         "marker": {"size": 6, "color": INK},
@@ -130,7 +129,7 @@ def _timeline(
     }
     whole = np.array([[result.start], [result.end]]) / clock.unit
     traces = [
-        figures.band(start, end, bounded["low"], bounded["high"]),
+        figures.band(start, end, low, high),
         figures.strokes(whole[0], whole[1], reference, MUTED, dash="dash"),
         figures.strokes(start, end, value, INK, width=2),
         dots,

@@ -66,8 +66,10 @@ class Run:
         check_writable(self.folder, names, self.files)
         self.add_to_ledger({})
 
-    def analyze(self, workers: Workers, progress: "Progress | None") -> "Analysis":
-        """Analyze every meeting of the study, or load it from the cache."""
+    def analyze(
+        self, workers: Workers, progress: "Progress | None", *, tested: bool = True
+    ) -> "Analysis":
+        """Analyze every meeting, or load it from the cache. `tested` asks for chance levels."""
         from teamsignals.pipeline.executor import analyze_meetings, part_of
 
         def refresh() -> Fingerprints:
@@ -76,7 +78,13 @@ class Run:
             return files
 
         analysis = analyze_meetings(
-            self.study, self.files, self.cache, workers, part_of(progress, 0, 1), refresh
+            self.study,
+            self.files,
+            self.cache,
+            workers,
+            part_of(progress, 0, 1),
+            refresh,
+            tested=tested,
         )
         people = {result.meeting.name: result.people for result in analysis.results}
         self._as_analyzed(analysis).add_to_ledger(people)

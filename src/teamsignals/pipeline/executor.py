@@ -87,6 +87,8 @@ def analyze_meetings(
     workers: Workers,
     progress: Progress,
     refresh: Callable[[], Fingerprints] | None = None,
+    *,
+    tested: bool = True,
 ) -> Analysis:
     """Analyze every meeting, or raise an InputError with their problems if none can be.
 
@@ -100,14 +102,18 @@ def analyze_meetings(
     progress : callable
     refresh : callable, optional
         Gives new fingerprints, with which a meeting whose file changed meanwhile is done again.
+    tested : bool
+        Whether synchrony must have its chance level. No predictor reads that.
     """
     outcomes: dict[Path, _Outcome] = {}
     seconds: dict[str, float] = {}
     for retry in range(_RETRIES + 1):
-        entries = {m.name: meeting_entry(m, study.settings, files, cache) for m in study.meetings}
-        tasks = []
+        entries, tasks = {}, []
         for meeting in study.meetings:
-            entry = entries[meeting.name]
+            settings = study.settings
+            if not tested:
+                settings = _cheapest_settings(meeting, settings, files, cache)
+            entry = entries[meeting.name] = meeting_entry(meeting, settings, files, cache)
             if isinstance(outcomes.get(entry), MeetingResult | str):  # settled in an earlier round
                 continue
             if result := meeting_cache.load(entry):
@@ -115,9 +121,7 @@ def analyze_meetings(
                 continue
             inputs = meeting_files(meeting, study.settings, files)
             cost, on_cluster = _estimate_cost(meeting), bool(workers.cluster)
-            tasks.append(
-                _MeetingTask(meeting, study.settings, cache, entry, inputs, cost, on_cluster)
-            )
+            tasks.append(_MeetingTask(meeting, settings, cache, entry, inputs, cost, on_cluster))
         tasks.sort(key=lambda task: -task.cost)  # longest first, so that none is left to run alone
         for i, (outcome, elapsed) in run_all(
             _analyze, tasks, workers, _progress_counter(tasks, progress)
@@ -167,7 +171,7 @@ def features_by_window(
     tasks = {}
     for i, result in enumerate(analysis.results):
         meeting, entry = meetings[result.meeting.name], analysis.entries[result.meeting.name]
-        if {row.kind for row in meeting.sources} <= {"turns", "codes"}:
+        if _only_turns(meeting):
             continue  # turn-taking has no windows
         missing = {}
         for window in other_windows:
@@ -195,6 +199,24 @@ def features_at(window: float, meeting: Meeting, evidence: Evidence, job: Job) -
     # No feature needs chance.
     settings = job.settings.changed(time={"window": window}, chance={"surrogates": 0})
     return tabulate(meeting, evidence, settings, job.threads).tables.features
+
+
+def _only_turns(meeting: Meeting) -> bool:
+    return {row.kind for row in meeting.sources} <= {"turns", "codes"}
+
+
+def _cheapest_settings(
+    meeting: Meeting, settings: Settings, files: Fingerprints, cache: Cache
+) -> Settings:
+    """Leave out surrogates, unless the meeting needs none or is cached only with them.
+
+    The choice then stays the same, and so do the keys of what is derived from the analysis.
+    """
+    if _only_turns(meeting):
+        return settings
+    untested = settings.changed(chance={"surrogates": 0})
+    cached = (s for s in (untested, settings) if meeting_entry(meeting, s, files, cache).exists())
+    return next(cached, untested)
 
 
 def _estimate_cost(meeting: Meeting) -> float:

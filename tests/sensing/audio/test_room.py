@@ -147,7 +147,7 @@ def test_a_real_meeting_of_four_gives_four_voices_and_their_shares(data, tmp_pat
 
 
 def test_a_count_in_doubt_is_told_and_evenness_is_withheld(pair, tmp_path, monkeypatch):
-    monkeypatch.setattr(room, "rival_count", lambda _: 1)
+    monkeypatch.setattr(room.Diarizer, "rival_count", lambda _: 1)
 
     def evenness(name, **options):
         results = teamsignals.analyze(pair[1].path, out=tmp_path / name, jobs=1, **options)

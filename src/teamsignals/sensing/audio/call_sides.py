@@ -17,10 +17,10 @@ from teamsignals.core.intervals import (
 )
 from teamsignals.core.signal import FloatArray
 from teamsignals.core.study import Meeting
-from teamsignals.sensing.audio.diarization import diarize, rival_count
+from teamsignals.sensing.audio.diarization import Diarizer, label_voices
 from teamsignals.sensing.audio.levels import FRAME_RATE
 from teamsignals.sensing.audio.passes import Microphone, SoundReader, levels_on_clock
-from teamsignals.sensing.audio.room import basic_set_notes, doubt_note, frames_within
+from teamsignals.sensing.audio.room import basic_set_notes, doubt_notes, frames_within
 from teamsignals.sensing.audio.speech_activity import SpeechByPerson, others
 from teamsignals.sensing.audio.voice_names import name_voices
 
@@ -55,10 +55,10 @@ def voices_on_sides(
     if one_each:
         return None
     channels = {microphone.person: microphone for microphone in sides}
-    utterances = {side: reader.utterances([channels[side]]) for side in labels}
+    diarizers = {side: Diarizer(reader.utterances([channels[side]])) for side in labels}
 
     def voices_of(side: str, most: int | None) -> list[Spans]:
-        voices = diarize(utterances[side], speakers=most)
+        voices = diarizers[side].voices(speakers=most)
         spoken = [intersect(spans, found.speech[side]) for name, spans in voices.items() if name]
         spoken = [spans for spans in spoken if len(spans)]
         return spoken if len(spoken) > 1 else [found.speech[side]]
@@ -73,9 +73,8 @@ def voices_on_sides(
     if len(in_order) == len(sides):
         return None
 
-    numbered = {f"Voice {number}": spans for number, (_, spans) in enumerate(in_order, 1)}
     source = replace(sides[0].source, channel="", person=UNKNOWN)
-    named = name_voices(numbered, np.fmax.reduce(levels), meeting, [source])
+    named = name_voices(label_voices(in_order), np.fmax.reduce(levels), meeting, [source])
     side_of = {
         person: max(labels, key=lambda side: duration(intersect(spans, found.speech[side])))
         for person, spans in named.speech.items()
@@ -86,12 +85,7 @@ def voices_on_sides(
         f"The {len(sides)} channels hold {len(in_order)} voices, which were told apart by their "
         "sound. If more or fewer people spoke, give their number with --speakers."
     )
-    notes = [*found.notes, Note("Speech", text), *basic_set_notes(), *named.notes]
-    rival = 0
-    if not speakers and named.speech.keys() & named.labels:
-        rival = next(filter(None, map(rival_count, utterances.values())), 0)
-    if rival:
-        notes.append(doubt_note(len(in_order), rival))
+    doubts = doubt_notes(named, len(in_order), speakers, diarizers.values())
     speech = SpeechByPerson(
         {**named.speech, UNKNOWN: rest},
         {**observed, UNKNOWN: union_of(observed.values())},
@@ -99,8 +93,8 @@ def voices_on_sides(
         diarised=True,
         voice_rows=named.rows,
         labels=named.labels,
-        count_in_doubt=bool(rival),
-        notes=notes,
+        count_in_doubt=bool(doubts),
+        notes=[*found.notes, Note("Speech", text), *basic_set_notes(), *named.notes, *doubts],
     )
     return speech, [channels[side].of(person) for person, side in side_of.items()]
 

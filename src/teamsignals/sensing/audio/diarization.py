@@ -5,7 +5,9 @@ local speakers are matched to the voices one to one, and the windows are average
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
+from functools import cached_property
+from itertools import zip_longest
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
@@ -25,60 +27,76 @@ _UNMATCHED_SHARE = 0.15  # of all speech, from which someone never heard alone i
 _DOUBT = 0.04  # similarity from the threshold within which another count is as good
 
 
-def diarize(
-    utterances: Utterances, *, speakers: int | None = None, hints: Mapping[str, Spans] | None = None
+class Diarizer:
+    """Tells the voices in some `utterances` apart. All answers without hints share a clustering."""
+
+    def __init__(self, utterances: Utterances) -> None:
+        self._utterances = utterances
+
+    def voices(
+        self, *, speakers: int | None = None, hints: Mapping[str, Spans] | None = None
+    ) -> dict[str, Spans]:
+        """Find each voice's speech, in order of first appearance, then under `UNKNOWN` the rest.
+
+        A voice is called `Voice N` after its place in that order, unless it has a name from
+        `hints`. Those say who surely speaks when; speech that sounds the same then goes to that
+        name too. `speakers` is the most voices to find.
+        """
+        utterances = self._utterances
+        if not len(utterances.starts):
+            return {UNKNOWN: union([])}
+        first = int(utterances.first_frames.min())
+        starts = utterances.first_frames - first
+        count = utterances.speaker_count(first, first + starts.max() + WINDOW)
+        hints = {name: spans for name, spans in (hints or {}).items() if name != UNKNOWN}
+        hinted = [covered(s - first / FRAME_RATE, FRAME_RATE, len(count)) for s in hints.values()]
+
+        if hints:
+            clustering = Clustering(utterances, _named_chunks(utterances, starts, hinted))
+        else:
+            clustering = self._clustering
+        centroids = clustering.centroids(len(hints), speakers)
+        votes = _votes(utterances, starts, centroids)
+        for voice, frames in enumerate(hinted):
+            votes[frames, voice] = np.inf
+        rank = np.argsort(np.argsort(-votes, axis=1), axis=1)
+        speaking = ((rank < count[:, None]) & (votes > 1e-3)).T
+
+        speech = [union((first + runs(frames)) / FRAME_RATE) for frames in speaking]
+        has_room = not speakers or len(centroids) < speakers
+        if has_room and speaking[-1].sum() > _UNMATCHED_SHARE * np.count_nonzero(count):
+            speech.append(union([]))
+        *voices, unattributed = speech
+        heard = [(name, spans) for name, spans in zip_longest(hints, voices) if len(spans)]
+        heard.sort(key=lambda voice: voice[1][0, 0])
+        return label_voices(heard, real_names(hints)) | {UNKNOWN: unattributed}
+
+    def rival_count(self) -> int:
+        """Give an about equally good number of voices, less the number found; 0 for none."""
+        if not len(self._utterances.starts):
+            return 0
+        shifts = (0, _DOUBT, -_DOUBT)
+        found, *rivals = (len(self._clustering.centroids(shift=shift)) for shift in shifts)
+        return next((rival - found for rival in rivals if rival != found), 0)
+
+    @cached_property
+    def _clustering(self) -> Clustering:
+        return Clustering(self._utterances)
+
+
+def label_voices(
+    voices: Iterable[tuple[str, Spans]], named: Collection[str] = ()
 ) -> dict[str, Spans]:
-    """Find each voice's speech, in order of first appearance, then under `UNKNOWN` the rest.
-
-    A voice is called `Voice N` after its place in that order, unless it has a name from `hints`.
-    Those say who surely speaks when; speech that sounds the same then goes to that name too.
-    `speakers` is the most voices to find.
-    """
-    if not len(utterances.starts):
-        return {UNKNOWN: union([])}
-    first = int(utterances.first_frames.min())
-    starts = utterances.first_frames - first
-    count = utterances.speaker_count(first, first + starts.max() + WINDOW)
-    hints = {name: spans for name, spans in (hints or {}).items() if name != UNKNOWN}
-    hinted = [covered(s - first / FRAME_RATE, FRAME_RATE, len(count)) for s in hints.values()]
-
-    clustering = Clustering(utterances, _named_chunks(utterances, starts, hinted))
-    centroids = clustering.centroids(len(hints), speakers)
-    votes = _votes(utterances, starts, centroids)
-    for voice, frames in enumerate(hinted):
-        votes[frames, voice] = np.inf
-    rank = np.argsort(np.argsort(-votes, axis=1), axis=1)
-    speaking = ((rank < count[:, None]) & (votes > 1e-3)).T
-
-    speech = [union((first + runs(frames)) / FRAME_RATE) for frames in speaking]
-    has_room = not speakers or len(centroids) < speakers
-    if has_room and speaking[-1].sum() > _UNMATCHED_SHARE * np.count_nonzero(count):
-        speech.append(union([]))
-    *voices, unattributed = speech
-    names = {voice: name for voice, name in enumerate(hints) if not is_numbered(name)}
-    order = sorted((spans[0, 0], voice) for voice, spans in enumerate(voices) if len(spans))
-    found = {names.get(v, f"Voice {n}"): voices[v] for n, (_, v) in enumerate(order, 1)}
-    return found | {UNKNOWN: unattributed}
+    """Call each of `voices` `Voice N` after its place, unless it is one of the `named`."""
+    return {
+        name if name in named else f"Voice {place}": spans
+        for place, (name, spans) in enumerate(voices, 1)
+    }
 
 
-def rival_count(utterances: Utterances) -> int:
-    """Return an about equally good number of voices, less the number found; 0 if there is none."""
-    if not len(utterances.starts):
-        return 0
-    clustering = Clustering(utterances)
-    found, *rivals = (len(clustering.centroids(shift=shift)) for shift in (0, _DOUBT, -_DOUBT))
-    return next((rival - found for rival in rivals if rival != found), 0)
-
-
-def is_numbered(name: str) -> bool:
-    """Tell whether a voice has only the label that `diarize` gave it."""
-    return bool(re.fullmatch(r"Voice \d+", name))
-
-
-def without_voice(voices: Mapping[str, Spans], dropped: str) -> dict[str, Spans]:
-    """Leave out one of `diarize`'s voices, and number the rest by their new places."""
-    kept = enumerate((name for name in voices if name != dropped), 1)
-    return {f"Voice {place}" if is_numbered(name) else name: voices[name] for place, name in kept}
+def real_names(names: Iterable[str]) -> set[str]:
+    """Select the `names` that are not the labels of `label_voices`."""
+    return {name for name in names if not re.fullmatch(r"Voice \d+", name)}
 
 
 def _named_chunks(utterances: Utterances, starts: IntArray, hinted: list[BoolArray]) -> IntArray:

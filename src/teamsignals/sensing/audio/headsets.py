@@ -21,7 +21,7 @@ from teamsignals.sensing.audio.crosstalk import (
     near_wearer,
     wearer_activity,
 )
-from teamsignals.sensing.audio.diarization import diarize
+from teamsignals.sensing.audio.diarization import Diarizer
 from teamsignals.sensing.audio.extractors import on_frames
 from teamsignals.sensing.audio.levels import (
     FRAME_RATE,
@@ -192,9 +192,9 @@ def _neighbours_speech(
     nothing = np.zeros_like(speech)
     if np.sum(speech & distant) < _MIN_STRANGER_SPEECH * FRAME_RATE:
         return nothing
-    voices = diarize(reader.utterances(worn).within(union(frame_spans(speech), bridge=_MIN_UNWORN)))
+    utterances = reader.utterances(worn).within(union(frame_spans(speech), bridge=_MIN_UNWORN))
     far, near = nothing.copy(), nothing.copy()
-    for spans in voices.values():
+    for spans in Diarizer(utterances).voices().values():
         frames = covered(spans, FRAME_RATE, len(speech))
         side = far if 2 * np.sum(frames & vowels & distant) > np.sum(frames & vowels) else near
         side |= frames

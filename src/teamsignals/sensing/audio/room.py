@@ -1,6 +1,6 @@
 """Who speaks when in one microphone that picks up everyone: by diarisation, or by given turns."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
@@ -13,7 +13,7 @@ from teamsignals.core.settings import Speech
 from teamsignals.core.signal import FloatArray
 from teamsignals.core.study import Meeting
 from teamsignals.models.pretrained import model_set
-from teamsignals.sensing.audio.diarization import diarize, is_numbered, rival_count, without_voice
+from teamsignals.sensing.audio.diarization import Diarizer, label_voices, real_names
 from teamsignals.sensing.audio.levels import (
     FRAME_RATE,
     floor_and_peak,
@@ -24,7 +24,7 @@ from teamsignals.sensing.audio.levels import (
 from teamsignals.sensing.audio.passes import Microphone, SoundReader, levels_on_clock
 from teamsignals.sensing.audio.speech_activity import SpeechByPerson, observed_time, others
 from teamsignals.sensing.audio.utterances import Utterances
-from teamsignals.sensing.audio.voice_names import name_voices
+from teamsignals.sensing.audio.voice_names import NamedVoices, name_voices
 
 _ROUNDING = 1e-6  # s; a frame on the edge of a span belongs to what follows
 # These were set on AMI headset clips and staged meetings.
@@ -57,36 +57,30 @@ def diarised_speech(
     """Tell the voices apart in the `utterances` of room microphones, on the meeting's clock."""
     (level,), _ = levels_on_clock([microphone.of(UNKNOWN) for microphone in microphones])
     utterances = utterances.within(without(recorded_spans(level), muted_spans(level)))
-    speakers = given_speakers(meeting, settings)
+    speakers, diarizer = given_speakers(meeting, settings), Diarizer(utterances)
 
     room_for_background = False
     if speakers:  # that number does not count a voice in the background
-        one_more = diarize(utterances, speakers=speakers + 1)
+        one_more = diarizer.voices(speakers=speakers + 1)
         is_found = len(one_more.keys() - {UNKNOWN}) > speakers
         room_for_background = is_found and bool(_background(one_more, level))
 
     def diarise(hints: Voices) -> dict[str, Spans]:
-        return diarize(
-            utterances, speakers=speakers and speakers + room_for_background, hints=hints
-        )
+        return diarizer.voices(speakers=speakers and speakers + room_for_background, hints=hints)
 
     voices = refiner(diarise) if refiner else diarise({})
     background = _background(voices, level) if room_for_background or not speakers else None
     if background:
-        voices = without_voice(voices, background)
+        del voices[background]
+        voices = label_voices(voices.items(), real_names(voices))
     unattributed = voices.pop(UNKNOWN)
     named = name_voices(voices, level, meeting, [microphone.source for microphone in microphones])
-    # Faces, captions or the user's names for all voices settle their number.
-    rival = 0
-    if not speakers and named.speech.keys() & named.labels:
-        rival = 1 if background else rival_count(utterances)
+    doubts = doubt_notes(named, len(voices), speakers, [diarizer], background=bool(background))
     if len(anyone := union_of([unattributed, *voices.values()])):
         observed, notes = _observed_in_room(level, anyone, voices)
         notes += [_voices_note(len(voices), speakers), *basic_set_notes(), *named.notes]
         if background:
             notes.append(_BACKGROUND_NOTE)
-        if rival:
-            notes.append(doubt_note(len(voices), rival))
     else:
         observed, notes = union([]), [_no_speech_note(microphones)]
     speech = {**named.speech, UNKNOWN: unattributed}
@@ -98,8 +92,8 @@ def diarised_speech(
         diarised=True,
         voice_rows=named.rows,
         labels=named.labels,
-        count_in_doubt=bool(rival),
-        notes=notes,
+        count_in_doubt=bool(doubts),
+        notes=[*notes, *doubts],
     )
 
 
@@ -169,7 +163,7 @@ def _background(voices: Voices, level: FloatArray) -> str | None:
         heard[~rest & np.isfinite(level)].mean() >= _BACKGROUND_SHARE
         and heard[rest].mean() >= _BACKGROUND_OVERLAP
     )
-    return faintest if is_faint and is_constant and is_numbered(faintest) else None
+    return faintest if is_faint and is_constant and not real_names([faintest]) else None
 
 
 def _observed_in_room(
@@ -197,14 +191,30 @@ def _voices_note(count: int, speakers: int | None) -> Note:
     return Note("Speech", text, urgent=too_few)
 
 
-def doubt_note(count: int, difference: int) -> Note:
-    """Offer the number of speakers that has this `difference` from the `count` found."""
+def doubt_notes(
+    named: NamedVoices,
+    count: int,
+    speakers: int | None,
+    diarizers: Iterable[Diarizer],
+    *,
+    background: bool = False,
+) -> list[Note]:
+    """Offer another number of speakers than the `count` found, if one fits about as well.
+
+    A given number of `speakers` settles it, and so do names for all voices, from faces, captions
+    or the user. A voice that was left out as `background` may be one more speaker.
+    """
+    if speakers or not named.speech.keys() & named.labels:
+        return []
+    differences = (diarizer.rival_count() for diarizer in diarizers)
+    if not (difference := 1 if background else next(filter(None, differences), 0)):
+        return []
     rival = max(count + difference, 1)
     text = (
         f"The number of speakers is in doubt: {rival} fits the sound about as well as {count}, so "
         f"evenness is withheld. Analyze again with --speakers {count} or --speakers {rival}."
     )
-    return Note("Speech", text, urgent=True)
+    return [Note("Speech", text, urgent=True)]
 
 
 def _no_speech_note(microphones: Sequence[Microphone]) -> Note:

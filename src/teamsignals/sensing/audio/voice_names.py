@@ -34,6 +34,7 @@ from teamsignals.core.intervals import (
 from teamsignals.core.signal import FloatArray
 from teamsignals.core.study import Meeting, Source
 from teamsignals.sensing.audio.levels import FRAME_RATE
+from teamsignals.sensing.audio.speech_activity import others
 
 _MARKS_PER_VOICE = 8  # spread over its speech, so that some outlast any trimming
 _BITS = 200  # in a mark; results store marks, so this and the next two are part of their format
@@ -138,14 +139,14 @@ def name_voices(
     speech: dict[str, Spans] = {}
     resolved, labels = [], []
     for place, (number, (name, spans)) in enumerate(zip(numbers, voices.items(), strict=True), 1):
+        # A mark in overlapping speech would stand for two voices.
+        alone = without(spans, others(voices, name))
         if name == f"Voice {place}":
             name = f"Voice {number}"
             labels.append(name)
         rows = [row for row in stated if row.voice == number]
         if spare and name in meeting.met and not any(map(_marks_of, rows)):
             rows = []  # the voices were numbered anew, as a seat has gone: lips know better
-        # A mark in overlapping speech would stand for two voices.
-        alone = without(spans, union_of(s for s in voices.values() if s is not spans))
         cell = " ".join([f"{number}:", *marks.mark(alone if len(alone) else spans)])
         rows = [
             replace(row, person=_person_of(row, name, meeting), sound_marks=cell)

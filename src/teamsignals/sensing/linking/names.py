@@ -15,6 +15,7 @@ from teamsignals.core.evidence import Evidence
 from teamsignals.core.intervals import UNKNOWN, Spans, joined
 from teamsignals.core.study import Meeting, Source
 from teamsignals.sensing.audio.channels import Channels
+from teamsignals.sensing.audio.diarization import label_voices
 from teamsignals.sensing.job import Job, KeptTime
 from teamsignals.sensing.linking.assignment import Voices, seat_owners, seat_voices
 from teamsignals.sensing.linking.captions import caption_hints, match_speakers
@@ -175,11 +176,8 @@ def _numbered(voices: Voices, named: Collection[str] = ()) -> dict[str, Spans]:
         for name, spans in voices.items()
         if name and len(spans)
     )
-    numbered = {
-        name if name in named else f"Voice {place}": voices[name]
-        for place, (_, name) in enumerate(heard, 1)
-    }
-    return {**numbered, UNKNOWN: voices[UNKNOWN]}
+    in_order = [(name, voices[name]) for _, name in heard]
+    return label_voices(in_order, named) | {UNKNOWN: voices[UNKNOWN]}
 
 
 def _duplicate_seats(sample: Sample, rows: Sequence[Source], labels: Collection[str]) -> Links:

@@ -7,6 +7,7 @@ import os
 import sys
 
 from teamsignals.core.errors import TeamSignalsError
+from teamsignals.core.limits import GC_THRESHOLDS
 
 
 def main() -> None:
@@ -15,6 +16,7 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows a pipe's code page lacks most letters
         sys.stdout.reconfigure(errors="backslashreplace")
+    gc.set_threshold(*GC_THRESHOLDS)
     atexit.register(gc.freeze)  # collecting the libraries' objects at exit takes half a second
     from teamsignals.cli.commands import app
     from teamsignals.cli.printing import warn

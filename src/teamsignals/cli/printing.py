@@ -112,7 +112,7 @@ def show_forgotten(forgotten: "Forgotten", verb: str) -> None:
     if forgotten.not_found:
         say(f"No results were found for {listing(forgotten.not_found)}.")
     for folder in forgotten.moved:
-        say(f"A run wrote to {folder}, which holds no results now. They may have been moved.")
+        say(f"{folder} holds no results now. If its run finished, they may have been moved.")
     say(
         "Searched the folders that the cache has a record of, and those near "
         f"{listing(forgotten.searched)}. Results anywhere else keep the names and figures: run "

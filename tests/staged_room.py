@@ -12,12 +12,12 @@ from staged_meetings import ratio, room_response, turns_in
 from teamsignals.core.intervals import (
     UNKNOWN,
     covered,
+    others,
     union,
     union_of,
     without,
 )
 from teamsignals.formats.media.sound import RATE
-from teamsignals.sensing.audio.speech_activity import others
 
 
 class Errors(NamedTuple):

@@ -30,9 +30,9 @@ from teamsignals.api.forgetting import forget
 from teamsignals.app import intake
 from teamsignals.app.results import INDEX, people_file, sheet_file
 from teamsignals.app.sample import write_sample
-from teamsignals.app.work import Work, describe_os_error
+from teamsignals.app.work import Work
 from teamsignals.app.workspace import EARLIER_TABLES, Workspace, rows_version
-from teamsignals.core.errors import InputError, TeamSignalsError
+from teamsignals.core.errors import InputError, TeamSignalsError, describe_os_error
 from teamsignals.core.limits import MAX_PEOPLE
 from teamsignals.core.study import Meeting, meeting_numbers
 from teamsignals.core.text import file_name, natural_order

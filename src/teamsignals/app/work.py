@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 from teamsignals.app.results import analyze_workspace
 from teamsignals.app.workspace import Workspace
-from teamsignals.core.errors import TeamSignalsError, describe_bug
+from teamsignals.core.errors import TeamSignalsError, describe_bug, describe_os_error
 from teamsignals.core.pace import Pace
 from teamsignals.core.version import RUN_FILE
 from teamsignals.models.pretrained import model_set
@@ -207,9 +207,3 @@ def _serve(pipe: Any) -> None:
             traceback.print_exc()
             outcome = Outcome(f"The analysis met {describe_bug(error)}")
         pipe.send(outcome)
-
-
-def describe_os_error(error: OSError) -> str:
-    """Say what the system refused, such as a write to a full disk."""
-    place = f"{error.filename}: " if error.filename else ""
-    return f"{place}{error.strerror or error}. Mend that and try again; finished work is kept."

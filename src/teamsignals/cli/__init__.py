@@ -6,7 +6,7 @@ import io
 import os
 import sys
 
-from teamsignals.core.errors import TeamSignalsError
+from teamsignals.core.errors import TeamSignalsError, describe_os_error
 from teamsignals.core.limits import GC_THRESHOLDS
 
 
@@ -27,6 +27,5 @@ def main() -> None:
         warn(str(error))
         sys.exit(2)
     except OSError as error:
-        place = f"{error.filename}: " if error.filename else ""
-        warn(f"{place}{error.strerror or error}. Mend that and run again; finished work is kept.")
+        warn(describe_os_error(error))
         sys.exit(2)

@@ -12,6 +12,7 @@ from teamsignals.core.intervals import (
     covered,
     duration,
     intersect,
+    others,
     union_of,
     without,
 )
@@ -21,7 +22,7 @@ from teamsignals.sensing.audio.diarization import Diarizer, label_voices
 from teamsignals.sensing.audio.levels import FRAME_RATE
 from teamsignals.sensing.audio.passes import Microphone, SoundReader, levels_on_clock
 from teamsignals.sensing.audio.room import basic_set_notes, doubt_notes, frames_within
-from teamsignals.sensing.audio.speech_activity import SpeechByPerson, others
+from teamsignals.sensing.audio.speech_activity import SpeechByPerson
 from teamsignals.sensing.audio.voice_names import name_voices
 
 _MAX_CROSSTALK = 3.0  # dB by which a call's side rises while another speaks; by convention

@@ -24,6 +24,7 @@ from teamsignals.core.intervals import (
     Spans,
     duration,
     intersect,
+    others,
     union,
     union_of,
     without,
@@ -58,7 +59,7 @@ from teamsignals.sensing.audio.room import (
     given_speakers,
     lone_voice_to_wearer,
 )
-from teamsignals.sensing.audio.speech_activity import SpeechByPerson, others
+from teamsignals.sensing.audio.speech_activity import SpeechByPerson
 from teamsignals.sensing.audio.utterances import Utterances
 from teamsignals.sensing.audio.voice_names import voice_rows
 from teamsignals.sensing.job import Job

@@ -10,7 +10,16 @@ from typing import NamedTuple
 import numpy as np
 
 from teamsignals.core.errors import Note, listing
-from teamsignals.core.intervals import UNKNOWN, Spans, covered, duration, union, union_of, without
+from teamsignals.core.intervals import (
+    UNKNOWN,
+    Spans,
+    covered,
+    duration,
+    others,
+    union,
+    union_of,
+    without,
+)
 from teamsignals.core.samples import Series
 from teamsignals.core.signal import BoolArray, FloatArray
 from teamsignals.sensing.audio.crosstalk import (
@@ -39,7 +48,6 @@ from teamsignals.sensing.audio.speech_activity import (
     bursts,
     find_vowels,
     observed_time,
-    others,
     vowel_cores,
     wearer_speech,
 )

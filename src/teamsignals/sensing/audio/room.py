@@ -7,7 +7,16 @@ from typing import TypeAlias
 import numpy as np
 
 from teamsignals.core.errors import Note, listing
-from teamsignals.core.intervals import UNKNOWN, Spans, contains, covered, union, union_of, without
+from teamsignals.core.intervals import (
+    UNKNOWN,
+    Spans,
+    contains,
+    covered,
+    others,
+    union,
+    union_of,
+    without,
+)
 from teamsignals.core.samples import Series
 from teamsignals.core.settings import Speech
 from teamsignals.core.signal import FloatArray
@@ -22,7 +31,7 @@ from teamsignals.sensing.audio.levels import (
     recorded_spans,
 )
 from teamsignals.sensing.audio.passes import Microphone, SoundReader, levels_on_clock
-from teamsignals.sensing.audio.speech_activity import SpeechByPerson, observed_time, others
+from teamsignals.sensing.audio.speech_activity import SpeechByPerson, observed_time
 from teamsignals.sensing.audio.utterances import Utterances
 from teamsignals.sensing.audio.voice_names import NamedVoices, name_voices
 

@@ -4,7 +4,6 @@ In a room, the segmentation model decides what is speech. At a wearer's mouth, b
 are loud too, so a sound must also hold a vowel.
 """
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -173,11 +172,6 @@ def describe_muting(name: str, muted: Spans) -> str:
     """Say for how long a microphone was muted."""
     length, first = clock_time(duration(muted)), clock_time(muted[0, 0])
     return f"{name} is dead or muted for {length} in all, first at {first}"
-
-
-def others(turns: Mapping[str, Spans], person: str) -> Spans:
-    """Find when anyone but `person` has a turn."""
-    return union_of(spans for speaker, spans in turns.items() if speaker != person)
 
 
 def _distinct_frames(parts: list[Series]) -> Series:

@@ -27,6 +27,7 @@ from teamsignals.core.intervals import (
     duration,
     elapsed,
     intersect,
+    others,
     union,
     union_of,
     without,
@@ -34,7 +35,6 @@ from teamsignals.core.intervals import (
 from teamsignals.core.signal import FloatArray
 from teamsignals.core.study import Meeting, Source
 from teamsignals.sensing.audio.levels import FRAME_RATE
-from teamsignals.sensing.audio.speech_activity import others
 
 _MARKS_PER_VOICE = 8  # spread over its speech, so that some outlast any trimming
 _BITS = 200  # in a mark; results store marks, so this and the next two are part of their format

@@ -1,11 +1,13 @@
 """Signals: per-person values on a regular grid from meeting time zero, NaN where unknown."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
+
+from teamsignals.core import scratch
 
 FloatArray: TypeAlias = NDArray[np.floating[Any]]
 IntArray: TypeAlias = NDArray[np.integer[Any]]
@@ -61,6 +63,18 @@ def make_signal(
 
 def people_of(signal: Signal) -> list[str]:
     return [str(person) for person in signal["person"].values]
+
+
+def with_people(signal: Signal, columns: Mapping[str, Sequence[int]]) -> Signal:
+    """Make a signal of these people, each from the first of their `columns` that has a value."""
+    [values] = scratch.unknown([(len(columns), len(signal), *signal.shape[2:])], signal.dtype)
+    for merged, listed in zip(values, columns.values(), strict=True):
+        for rows, column in (
+            (rows, column) for rows in scratch.blocks(merged) for column in listed
+        ):
+            np.copyto(merged[rows], signal.values[rows, column], where=np.isnan(merged[rows]))
+    chosen = signal.isel(person=slice(len(columns))).copy(deep=False, data=values.swapaxes(0, 1))
+    return chosen.assign_coords(person=np.array(list(columns), dtype=object))
 
 
 def runs(mask: BoolArray) -> NDArray[np.intp]:

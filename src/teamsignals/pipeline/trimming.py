@@ -9,6 +9,7 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
+from teamsignals.core import scratch
 from teamsignals.core.evidence import Data, Evidence
 from teamsignals.core.intervals import (
     UNKNOWN,
@@ -21,7 +22,7 @@ from teamsignals.core.intervals import (
     union_of,
 )
 from teamsignals.core.samples import Samples, Series
-from teamsignals.core.signal import Signal, people_of
+from teamsignals.core.signal import Signal, people_of, with_people
 from teamsignals.core.signal_types import TURNS, WORDS
 from teamsignals.core.study import Kind, Meeting
 from teamsignals.sensing.annotations import AnnotationFile, place_annotations
@@ -134,14 +135,14 @@ def _trim_data(data: Data, kept: _KeptOfPerson) -> Data | None:
 
 
 def _trim_signal(signal: Signal, kept: _KeptOfPerson) -> Signal | None:
-    members = []
-    for column, person in enumerate(people_of(signal)):
+    members = {}
+    for column, person in scratch.paged(enumerate(people_of(signal))):
         if (spans := kept(person)) is not None:
             signal.values[~covered(spans, signal.attrs["rate"], len(signal)), column] = np.nan
-            members.append(column)
+            members[person] = [column]
     if not members:
         return None
-    return signal if len(members) == signal.sizes["person"] else signal.isel(person=members)
+    return signal if len(members) == signal.sizes["person"] else with_people(signal, members)
 
 
 def _trim_samples(samples: Samples, kept: _KeptOfPerson) -> Samples | None:

@@ -4,7 +4,6 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
-from functools import reduce
 from operator import itemgetter
 from typing import TypeAlias, TypeVar
 
@@ -14,7 +13,7 @@ from teamsignals.core.errors import Note, did_you_mean, listing
 from teamsignals.core.evidence import Evidence
 from teamsignals.core.intervals import UNKNOWN, Intervals, Spans, union_of
 from teamsignals.core.samples import Samples
-from teamsignals.core.signal import FloatArray, Signal, people_of
+from teamsignals.core.signal import Signal, people_of, with_people
 from teamsignals.core.study import Meeting, Source
 from teamsignals.core.text import natural_order
 from teamsignals.sensing.placing import join_series
@@ -158,13 +157,8 @@ def _rename_signal(signal: Signal, links: Links) -> Signal:
     numbered = {person: [column] for column, person in enumerate(people_of(signal))}
     columns = rename_keys(numbered, links, lambda group: [column for (column,) in group])
     if len(columns) < len(numbered):  # only then a copy, as skeletons are large
-        merged = [_first_known([signal.values[:, c] for c in group]) for group in columns.values()]
-        signal = signal.isel(person=slice(len(columns))).copy(data=np.stack(merged, axis=1))
+        return with_people(signal, columns)
     return signal.assign_coords(person=np.array(list(columns), dtype=object))
-
-
-def _first_known(arrays: list[FloatArray]) -> FloatArray:
-    return reduce(lambda first, second: np.where(np.isnan(first), second, first), arrays)
 
 
 def _rename_samples(samples: Samples, links: Links) -> Samples:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from teamsignals.core import scratch
 from teamsignals.core.errors import InputError
 from teamsignals.core.intervals import Spans, contains, union, union_of, without
 from teamsignals.core.limits import MAX_SECONDS
@@ -127,10 +128,13 @@ def recorded_together(recorded: Sequence[tuple[str, float, float]]) -> tuple[flo
     return float(meant.min()), float(meant.max())
 
 
-def place_on_grid(parts: Sequence[Part], rate: float) -> tuple[FloatArray, list[str]]:
+def place_on_grid(
+    parts: Sequence[Part], rate: float, out: FloatArray | None = None
+) -> tuple[FloatArray, list[str]]:
     """Put each person's parts on the meeting's grid of `rate` ticks a second.
 
-    Each tick takes the nearest sample. Nothing is interpolated, so a gap stays a gap.
+    Each tick takes the nearest sample. Nothing is interpolated, so a gap stays a gap. The values
+    are written to `out`, if that is given, which is NaN and long enough.
 
     Returns
     -------
@@ -143,7 +147,9 @@ def place_on_grid(parts: Sequence[Part], rate: float) -> tuple[FloatArray, list[
     used = used_spans(parts)
     length = int(ticks(max(spans.max(initial=0.0) for spans in used), rate))
     like = parts[0].series.values
-    values = np.full((length, len(people), *like.shape[1:]), np.nan, like.dtype)
+    values = (
+        np.full((length, len(people), *like.shape[1:]), np.nan, like.dtype) if out is None else out
+    )
     for part, spans in zip(parts, used, strict=True):
         time = part.series.time
         for first, last in ticks(spans, rate):
@@ -151,7 +157,8 @@ def place_on_grid(parts: Sequence[Part], rate: float) -> tuple[FloatArray, list[
             nearest = np.searchsorted((time[:-1] + time[1:]) / 2, wanted)
             near = np.abs(time[nearest] - wanted) <= _REACH / part.rate
             column = values[first:last, people.index(part.person)]
-            column[near] = part.series.values[nearest[near]]
+            for rows in scratch.blocks(column):
+                column[rows][near[rows]] = part.series.values[nearest[rows][near[rows]]]
     return values, people
 
 

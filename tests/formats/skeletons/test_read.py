@@ -4,11 +4,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from teamsignals.core import scratch
 from teamsignals.core.errors import InputError
 from teamsignals.core.settings import Video
 from teamsignals.core.signal import POSE_VALUES
 from teamsignals.core.study import Box, Source
 from teamsignals.formats.skeletons.read import read_all_skeletons, skeletons_start
+from teamsignals.formats.tables import parquet
 from teamsignals.sensing.video.body_signals import filter_skeletons
 
 # A body that faces the camera, in pixels from its neck, with BlazePose's number for each joint.
@@ -180,6 +182,24 @@ def test_our_own_table_reads_back_exactly(tmp_path, suffix):
     np.testing.assert_array_equal(np.stack([people["007"][1], people["1"][1]], axis=1), values)
     assert read_all_skeletons([Source("pose", path)])[0].rate == pytest.approx(15)
     assert list(read(path, person="1")) == ["1"]
+
+
+@pytest.mark.parametrize("order", ["time", "joint", "x"])
+def test_a_table_is_read_in_batches_into_a_file(tmp_path, monkeypatch, order):
+    monkeypatch.setattr(parquet, "_BATCH_ROWS", 70)
+    monkeypatch.setattr(scratch, "_MAX_HELD_BYTES", 0)
+    monkeypatch.setattr(scratch, "_BLOCK_BYTES", 2000)
+    (values, table), path = pose_table(), tmp_path / "pose.parquet"
+    table = table.sort_values(order, kind="stable")
+    table.to_parquet(path, index=False)
+    people = read(path)
+    np.testing.assert_array_equal(np.stack([people["007"][1], people["1"][1]], axis=1), values)
+    pd.concat([table, table[:1].assign(x=1)]).to_parquet(path, index=False)
+    with pytest.raises(InputError, match="row 201: another row has the same time"):
+        read(path)
+    pd.concat([table, table[:1].assign(person="Z")]).to_parquet(path, index=False)
+    with pytest.raises(InputError, match="row 201: Z has no other row"):
+        read(path)
 
 
 def test_people_who_are_not_told_apart_are_refused(tmp_path):

@@ -12,6 +12,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from teamsignals.core import scratch
 from teamsignals.core.errors import InputError, listing
 from teamsignals.core.signal import JOINTS, POSE_VALUES, FloatArray
 from teamsignals.core.study import Source
@@ -115,7 +116,7 @@ def joints_of(
         The model that the file's header points to, if any.
     """
     stated = option(source, "model").lower()
-    sample = values[:: max(len(values) // _SAMPLED_SKELETONS, 1)]
+    sample = scratch.sample(values, _SAMPLED_SKELETONS)
     point = sample[..., 0] + 1j * sample[..., 1]
     firsts = (1, 0) if min(numbers) == 1 else (0,)
     proportions = {
@@ -156,9 +157,9 @@ def to_blazepose(values: FloatArray, joints: NDArray[np.intp]) -> FloatArray:
     """Put each keypoint of `values` at its place in `joints`."""
     if np.array_equal(joints, np.arange(JOINTS)):
         return values
-    placed = np.full((len(values), JOINTS, len(POSE_VALUES)), np.nan, np.float32)
-    for keypoint in np.flatnonzero(joints >= 0):
-        placed[:, joints[keypoint]] = values[:, keypoint]
+    [placed] = scratch.unknown([(len(values), JOINTS, len(POSE_VALUES))])
+    for rows in scratch.blocks(values):
+        placed[rows, joints[joints >= 0]] = values[rows, joints >= 0]
     return placed
 
 

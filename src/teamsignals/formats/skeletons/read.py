@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from teamsignals.core import scratch
 from teamsignals.core.errors import InputError, listing
 from teamsignals.core.limits import MAX_PEOPLE
 from teamsignals.core.samples import Samples, Series, rows_by
@@ -43,6 +44,7 @@ _MAX_OVERLAP = 0.5  # share of a tracklet's frames in which its person is alread
 
 _PERSON_KEYS = ("track", "person")  # keys of `select` that do not change how a file is read
 _MIN_PIXEL_COORDINATE = 3.0  # coordinates typically below this are normalised, or in metres
+_SAMPLED_SKELETONS = 1000  # from which that is judged
 _STABLE_LABEL_SHARE = 0.95  # of a person's skeletons that must bear one label
 
 # Recognising an earlier run's skeletons.
@@ -113,7 +115,10 @@ def _read_file(source: Source) -> tuple[list[_Person], Skeletons]:
         text = f"a folder of frames has no {unknown[0]} to select by; use {listing(OPTIONS)}."
         raise InputError(source.problem(text))
     detections = read_folder(source) if source.path.is_dir() else read_pose_table(source)
-    detected = np.isfinite(detections.values[..., 0]).any(axis=1)
+    values = detections.values
+    detected = np.concatenate(
+        [np.isfinite(values[rows, :, 0]).any(axis=1) for rows in scratch.blocks(values)]
+    )
     if not detected.any():
         raise InputError(source.problem(f"no one was detected in {name}; remove the row."))
     _to_pixels(detections, source)
@@ -127,7 +132,7 @@ def _read_file(source: Source) -> tuple[list[_Person], Skeletons]:
     else:
         detections = detections._replace(
             time=detections.time[detected],
-            values=detections.values[detected],
+            values=scratch.take(values, np.flatnonzero(detected)),
             owner=detections.owner[detected],
         )
         groups = _group_by_person(detections)
@@ -141,14 +146,12 @@ def _read_file(source: Source) -> tuple[list[_Person], Skeletons]:
             )
         )
     flat = detections.values.reshape(len(detections.time), -1)
-    series = [
-        drop_isolated(Series(detections.time[rows], flat[rows]), detections.rate) for rows in groups
-    ]
+    kept = [drop_isolated(Series(detections.time[rows], rows), detections.rate) for rows in groups]
+    by_person = scratch.take(flat, np.concatenate([each.values for each in kept]))
+    parts = np.split(by_person, np.cumsum([len(each.time) for each in kept[:-1]], dtype=int))
+    series = [Series(each.time, part) for each, part in zip(kept, parts, strict=True)]
     placed = sum(map(len, groups))
-    left_out = {
-        surplus: len(flat) - placed,
-        "timed far from all others": placed - sum(len(each.time) for each in series),
-    }
+    left_out = {surplus: len(flat) - placed, "timed far from all others": placed - len(by_person)}
     notes = detections.notes + tuple(
         f"Left out {count:,} of the {len(flat):,} skeletons in {name}: {reason}."
         for reason, count in left_out.items()
@@ -170,7 +173,7 @@ def _read_file(source: Source) -> tuple[list[_Person], Skeletons]:
 def _to_pixels(detections: Detections, source: Source) -> None:
     """Scale normalised coordinates to pixels in place, so that angles and sizes are right."""
     xy = detections.values[..., :2]
-    sample = xy[:: max(len(xy) // 1000, 1)]
+    sample = scratch.sample(xy, _SAMPLED_SKELETONS)
     known = sample[np.isfinite(sample).all(axis=-1)]
     if not len(known) or np.median(np.abs(known).max(axis=-1)) > _MIN_PIXEL_COORDINATE:
         return
@@ -189,13 +192,14 @@ def _to_pixels(detections: Detections, source: Source) -> None:
                 "height in select, for example size=1920x1080"
             )
         )
-    xy *= np.array(size.groups(), np.float32)
+    for rows in scratch.blocks(xy):
+        xy[rows] *= np.array(size.groups(), np.float32)
 
 
 def _drop_duplicates(detections: Detections, rows: _Index, source: Source) -> _Index:
     """Drop the repeated ones among a person's `rows`, which are in order of time."""
     again = np.flatnonzero(np.diff(detections.time[rows]) == 0)
-    for first, second in zip(rows[again], rows[again + 1], strict=True):
+    for first, second in scratch.paged(zip(rows[again], rows[again + 1], strict=True)):
         if not np.array_equal(detections.values[first], detections.values[second], equal_nan=True):
             person = detections.labels[detections.owner[first]]
             raise InputError(
@@ -210,10 +214,13 @@ def _drop_duplicates(detections: Detections, rows: _Index, source: Source) -> _I
 def _group_by_person(detections: Detections) -> list[_Index]:
     """Return each person's detections in order of time, from the leftmost person."""
     order = np.argsort(detections.time, kind="stable")
-    time, (x, y) = detections.time[order], np.moveaxis(detections.values[order, :, :2], -1, 0)
-    point = x + 1j * y
+    time, place = detections.time[order], np.argsort(order)
+    point, size = np.empty((len(time), JOINTS), np.complex64), np.empty(len(time), np.float32)
+    for block in scratch.blocks(detections.values):
+        points = detections.values[block, :, 0] + 1j * detections.values[block, :, 1]
+        point[place[block]], size[place[block]] = points, _diagonal(points)
     _, frame = np.unique(time, return_inverse=True)
-    found = tracking.Detections(frame, time, point, _MAX_DISTANCE * _diagonal(point))
+    found = tracking.Detections(frame, time, point, _MAX_DISTANCE * size)
     given = detections.identity == "tracks"
     tracklets = rows_by(detections.owner[order]) if given else tracking.link_tracklets(found)
     length = np.zeros(len(time), int)
@@ -258,7 +265,7 @@ def _looks_filtered(everyone: Sequence[Series]) -> bool:
     Ours lies on the video grid, has its hidden joints masked, and measures world coordinates
     from between the shoulders, where pose models measure them from between the hips.
     """
-    for time, flat in everyone:
+    for time, flat in scratch.paged(everyone):
         values = flat.reshape(len(time), JOINTS, len(POSE_VALUES))
         if np.abs(time * VIDEO_RATE - np.rint(time * VIDEO_RATE)).max() > _GRID_TOLERANCE:
             return False
@@ -308,4 +315,5 @@ def _median_position(person: _Person) -> NDArray[np.float32]:
     """Find the median x and y of a person's joints."""
     xy = person.series.values.reshape(-1, len(POSE_VALUES))[:, :2]
     known = xy[np.isfinite(xy).all(axis=1)]
+    scratch.page_out()
     return np.asarray(np.median(known, axis=0) if len(known) else [np.nan] * 2, np.float32)

@@ -1,17 +1,22 @@
 """Read tables of keypoints: long, with a row per joint, or wide, with a row per skeleton.
 
-A Parquet file is read one column at a time, so that its millions of rows never become text.
+A Parquet file is read in batches, so that its millions of rows never become text, and are never
+all in memory. The skeletons are `core.scratch` arrays.
 """
 
 import re
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from copy import copy
 from datetime import datetime, timedelta
+from math import prod
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from teamsignals.core import scratch
 from teamsignals.core.errors import InputError, listing
 from teamsignals.core.signal import JOINTS, POSE_VALUES, BoolArray, FloatArray
 from teamsignals.core.study import Source
@@ -59,12 +64,33 @@ _NO_BODY = frozenset({"face", "hand", "hands"})
 _SLOWEST_RATE = 0.5  # frames a second; times that give fewer were meant as milliseconds
 
 
+class _Numbering:
+    """Numbers integers in the order in which they first occur, over any number of batches."""
+
+    def __init__(self) -> None:
+        self._known, self._numbers = np.empty(0, np.int64), np.empty(0, np.int64)  # sorted by value
+
+    def __call__(self, values: NDArray[np.int64]) -> NDArray[np.int64]:
+        index, distinct = pd.factorize(values)
+        place = self._known.searchsorted(distinct)
+        new = np.flatnonzero(place == self._known.searchsorted(distinct, "right"))
+        order = distinct[new].argsort()
+        self._numbers = np.insert(self._numbers, place[new[order]], len(self._known) + order)
+        self._known = np.insert(self._known, place[new[order]], distinct[new[order]])
+        return self._numbers[self._known.searchsorted(distinct)][index]
+
+
 class _Columns:
-    """A pose table's columns, by position. For Parquet, `table` holds only the header."""
+    """A pose table's columns, by position. For Parquet, `table` holds only the header.
+
+    A Parquet file's cells are reached through its `batches`, or those of its `keys`.
+    """
 
     def __init__(self, source: Source) -> None:
         self._path = path = source.path
         self._parquet = path.suffix.lower() == ".parquet"
+        self._cells: dict[int, pa.Array] = {}  # of a Parquet file, the part that is held
+        self._rows: range | NDArray[np.intp] = range(0)  # their places in the file
         if not self._parquet:
             timed = option(source, "time column")
             self.table = read_table(path, *_LAYOUTS, *([[timed]] if timed else []))
@@ -74,13 +100,56 @@ class _Columns:
         size = _BYTES_PER_CELL * self.length * len(self.table.header)
         check_size(size, f"{path.name}, unpacked,")
 
+    def batches(self, columns: Iterable[int]) -> Iterator[tuple[slice, "_Columns"]]:
+        """Yield the rows in parts that hold these `columns`, each after its place."""
+        if not self._parquet:
+            yield slice(0, self.length), self
+            return
+        names, first = {column: self.table.header[column] for column in columns}, 0
+        batches = parquet.read_batches(self._path, list(dict.fromkeys(names.values())), _NOT_POSE)
+        for batch in scratch.paged(batches):
+            last = first + len(batch)
+            cells = {column: _decoded(batch.column(name)) for column, name in names.items()}
+            yield slice(first, last), self._holding(cells, range(first, last))
+            first = last
+
+    def keys(self, columns: Iterable[int], *, merge: bool) -> tuple["_Columns", NDArray[np.int32]]:
+        """Read `columns`, and return them with each row's position among the rows that were kept.
+
+        A long table repeats a time and a person for every joint. To `merge` is to keep, of rows
+        that are alike, only the first and a copy of it, which shows that it does not stand alone.
+        """
+        if not self._parquet or not self.length:
+            return self, np.arange(self.length, dtype=np.int32)
+        [positions] = scratch.unknown([(self.length,)], np.int32)
+        cells: dict[int, list[pa.Array]] = {column: [] for column in columns}
+        labels: dict[str, int] = {}
+        numberings = {column: _Numbering() for column in cells} if merge else {}
+        rows, counts = [], np.zeros(0, np.intp)
+        for place, batch in self.batches(cells):
+            key = np.zeros(batch.length, np.int64) if merge else np.arange(place.start, place.stop)
+            for column, numbering in numberings.items():
+                index, texts = batch.labels(column)
+                label = np.array([labels.setdefault(text, len(labels)) for text in texts])
+                key = numbering((key << 32) + label[index])
+            positions[place] = key
+            kept = np.maximum.accumulate(key).searchsorted(np.arange(len(counts), key.max() + 1))
+            counts = np.append(counts, np.zeros(len(kept), np.intp))
+            np.add.at(counts, key, 1)
+            rows.append(place.start + kept)
+            for column, parts in cells.items():
+                parts.append(batch._cells[column].take(kept))
+        order = np.append(np.arange(len(counts)), np.flatnonzero(counts > 1))
+        joined = {column: pa.concat_arrays(parts).take(order) for column, parts in cells.items()}
+        return self._holding(joined, np.concatenate(rows)[order]), positions
+
     def numbers(self, column: int) -> FloatArray:
         if not self._parquet:
             return self.table.numbers(column)
-        stored = self._stored(column)
+        stored = self._cells[column]
         if not (pa.types.is_floating(stored.type) or pa.types.is_integer(stored.type)):
             raise parquet.damage_error(self._path, _NOT_POSE)
-        return np.asarray(stored.to_numpy())
+        return np.asarray(stored.to_numpy(zero_copy_only=False))
 
     def times(self, column: int) -> tuple[NDArray[np.float64], datetime | None]:
         """Return seconds from the file's start, and that start if the times are dates."""
@@ -88,7 +157,8 @@ class _Columns:
             return column_times(self.table, column)
         # Only the distinct times become text. They are numbered as they first occur.
         index, texts = self.labels(column)
-        rows = np.searchsorted(np.maximum.accumulate(index), np.arange(len(texts))) + 1
+        first = np.searchsorted(np.maximum.accumulate(index), np.arange(len(texts)))
+        rows = np.asarray(self._rows)[first] + 1
         header = (self.table.header[column],)
         distinct = Table(self.table.name, header, (pa.array(texts),), rows, (), "", typed=True)
         time, started_at = column_times(distinct, 0)
@@ -96,18 +166,20 @@ class _Columns:
 
     def labels(self, column: int) -> tuple[NDArray[np.int32], list[str]]:
         """Return each row's position among the column's distinct texts, and those texts."""
-        cells = self._stored(column).combine_chunks() if self._parquet else self.table.cells(column)
-        if pa.types.is_dictionary(cells.type):
-            cells = cells.dictionary_decode()
+        cells = self._cells[column] if self._parquet else self.table.cells(column)
         coded = cells.dictionary_encode(null_encoding="encode")
         texts = coded.dictionary.cast(pa.string()).fill_null("")
         return np.asarray(coded.indices), texts.to_pylist()
 
     def where(self, index: int) -> str:
-        return f"{self.table.name}, row {index + 1}" if self._parquet else self.table.where(index)
+        if not self._parquet:
+            return self.table.where(index)
+        return f"{self.table.name}, row {self._rows[index] + 1}"
 
-    def _stored(self, column: int) -> pa.ChunkedArray:
-        return parquet.read_column(self._path, self.table.header[column], _NOT_POSE)
+    def _holding(self, cells: dict[int, pa.Array], rows: range | NDArray[np.intp]) -> "_Columns":
+        part = copy(self)
+        part._cells, part._rows, part.length = cells, rows, len(rows)
+        return part
 
 
 def holds_keypoints(file: Candidate) -> bool:
@@ -129,22 +201,25 @@ def has_times(file: Candidate) -> bool:
 def read_pose_table(source: Source) -> Detections:
     """Read the selected rows of a long or wide table, in BlazePose's order of joints."""
     columns = _Columns(source)
-    table, keep = columns.table, _selected(columns, source)
+    table, (keys, key_of_row, keep) = columns.table, _read_keys(columns, source)
     joint, timed = _joint_column(table), _time_column(source, table)
     like_results = "joint" in table and timed is not None
-    owner, labels, identity = _owners(columns, source, keep, like_results=like_results)
-    time, started_at = _times(columns, source, keep, owner)
+    owner, labels, identity = _owners(keys, source, keep, like_results=like_results)
+    time, started_at = _times(keys, source, keep, owner)
+    del keys
     result_layout = like_results and all(name in table for name in POSE_VALUES)
     notes: list[str] = []
     if joint is None:
         values = _read_wide(columns, source, keep)
     else:
-        skeleton, time, owner = _group_skeletons(time, owner, len(labels))
+        skeleton = np.full(len(keep), -1, np.int32)
+        skeleton[keep], time, owner = _group_skeletons(time, owner, len(labels))
         landmarks = column_key(table.header[joint]).startswith("landmark")
         presumed = "blazepose" if like_results or landmarks else ""
-        values, notes = _read_long(columns, source, joint, keep, skeleton, presumed)
-    if not like_results:
-        values[np.isnan(values[..., 0]) | (values[..., -1] <= 0)] = np.nan
+        values, notes = _read_long(columns, source, joint, key_of_row, skeleton, presumed)
+    for rows in () if like_results else scratch.blocks(values):
+        block = values[rows]
+        block[np.isnan(block[..., 0]) | (block[..., -1] <= 0)] = np.nan
     by_frame = timed is None or option(source, "unit") == "frames"
     rate = frame_rate(source) if by_frame else _rate(source, time, owner)
     index = owner.astype(np.intp)
@@ -158,8 +233,8 @@ def table_start(source: Source) -> datetime | None:
     columns = _Columns(source)
     if _time_column(source, columns.table) is None:
         return None
-    keep = _selected(columns, source)
-    return _times(columns, source, keep, np.zeros(keep.sum(), np.int32))[1]
+    keys, _, keep = _read_keys(columns, source)
+    return _times(keys, source, keep, np.zeros(keep.sum(), np.int32))[1]
 
 
 def _read_header(file: Candidate) -> Table | None:
@@ -198,17 +273,30 @@ def _wide_columns(table: Table) -> tuple[dict[tuple[int, int], int], bool]:
     return named or max(numbered.values(), key=len, default={}), bool(named)
 
 
-def _selected(columns: _Columns, source: Source) -> BoolArray:
-    """Mark the rows that match the columns in `select`."""
-    keep = np.ones(columns.length, bool)
-    for key in source.select:
-        if column_key(key) not in OPTIONS + _COLUMN_OPTIONS:
-            columns.table.require(key)
-            index, values = columns.labels(columns.table.find(key) or 0)
-            keep[keep] = matching_rows(source, key, index[keep], values)
+def _decoded(cells: pa.Array) -> pa.Array:
+    return cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells
+
+
+def _read_keys(columns: _Columns, source: Source) -> tuple[_Columns, NDArray[np.int32], BoolArray]:
+    """Read the `keys` that say when and whose a row is, and mark those that match `select`."""
+    table = columns.table
+    chosen = [key for key in source.select if column_key(key) not in OPTIONS + _COLUMN_OPTIONS]
+    table.require(*chosen)
+    timed, person = (
+        _time_column(source, table),
+        find_column(source, table, "person column", _PERSON),
+    )
+    wanted = (timed, table.find(*_FRAME), person, table.find(*_TRACK), *map(table.find, chosen))
+    keys, key_of_row = columns.keys(
+        (column for column in wanted if column is not None), merge=_joint_column(table) is not None
+    )
+    keep = np.ones(keys.length, bool)
+    for key in chosen if keys.length else ():
+        index, values = keys.labels(table.find(key) or 0)
+        keep[keep] = matching_rows(source, key, index[keep], values)
     if not keep.any():
         raise InputError(source.problem(f"{source.path.name} holds no skeleton; export it again."))
-    return keep
+    return keys, key_of_row, keep
 
 
 def _time_column(source: Source, table: Table) -> int | None:
@@ -284,11 +372,14 @@ def _read_wide(columns: _Columns, source: Source, keep: BoolArray) -> FloatArray
         )
     # MediaPipe Holistic's face and hands may follow its body. No model is known by such a count.
     count = JOINTS if named else min(max(places)[0] + 1, _MOST_KEYPOINTS + 2)
-    values = np.full((int(keep.sum()), count, len(POSE_VALUES)), np.nan, np.float32)
-    values[..., -1] = 1
-    for (keypoint, value), column in places.items():
-        if keypoint < count:
-            values[:, keypoint, value] = columns.numbers(column)[keep]
+    [values], done = scratch.unknown([(int(keep.sum()), count, len(POSE_VALUES))]), 0
+    for rows, batch in columns.batches(places.values()):
+        block = values[done : done + np.count_nonzero(keep[rows])]
+        block[..., -1] = 1
+        for (keypoint, value), column in places.items():
+            if keypoint < count:
+                block[:, keypoint, value] = batch.numbers(column)[keep[rows]]
+        done += len(block)
     _clear_zeros(values)
     if named:
         return values
@@ -297,7 +388,9 @@ def _read_wide(columns: _Columns, source: Source, keep: BoolArray) -> FloatArray
 
 def _clear_zeros(values: FloatArray) -> None:
     """Set keypoints at (0, 0) to NaN, as that is how most tools write an undetected one."""
-    values[(values[..., 0] == 0) & (values[..., 1] == 0)] = np.nan
+    for rows in scratch.blocks(values):
+        block = values[rows]
+        block[(block[..., 0] == 0) & (block[..., 1] == 0)] = np.nan
 
 
 def _group_skeletons(
@@ -319,14 +412,19 @@ def _read_long(
     columns: _Columns,
     source: Source,
     joint: int,
-    keep: BoolArray,
-    skeleton: NDArray[np.int32],
+    key_of_row: NDArray[np.int32],
+    skeleton_of_key: NDArray[np.int32],
     presumed: str,
 ) -> tuple[FloatArray, list[str]]:
-    """Gather a long table's rows into skeletons, with notes that count the rows left out."""
+    """Gather a long table's rows into skeletons, with notes that count the rows left out.
+
+    A key's skeleton is -1 if its rows are not selected.
+    """
     table = columns.table
     table.require("x", "y")
-    index, names = columns.labels(joint)
+    names = list(
+        dict.fromkeys(n for _, part in columns.batches([joint]) for n in part.labels(joint)[1])
+    )
     numbered = all(re.fullmatch(r"\d{1,3}(\.0*)?", name) for name in names)
     places = [int(float(name)) if numbered else named_joint(words(name)) for name in names]
     if not 0 <= max(places) <= _MOST_KEYPOINTS or "" in names:
@@ -335,31 +433,23 @@ def _read_long(
             "give every row a number, or every row a name such as left_shoulder."
         )
     count = max(places) + 1 if numbered else JOINTS
-    check_size((int(skeleton.max()) + 1) * count * len(POSE_VALUES), f"{table.name}, filled out,")
-    place = np.array(places, np.int16)[index]
-    rows_of = np.bincount(index[keep], minlength=len(names))
-    del index  # frees memory, as a table may have tens of millions of rows
-    cell = (skeleton * count + place[keep])[place[keep] >= 0]
-    keep = keep & (place >= 0)
-    values = np.full((skeleton.max() + 1, count, len(POSE_VALUES)), np.nan, np.float32)
-    flat = values.reshape(-1, len(POSE_VALUES))
-    for i, name in enumerate(POSE_VALUES):
-        if (column := table.find(*(_CONFIDENCE if name == "visibility" else [name]))) is not None:
-            written = columns.numbers(column)[keep].astype(np.float32, copy=False)
-            flat[cell, i] = written
-            if name == "x" and (conflict := (flat[cell, i] != written) & ~np.isnan(written)).any():
-                row = int(np.flatnonzero(keep)[conflict.argmax()])
-                raise InputError(
-                    f"{columns.where(row)}: another row has "
-                    "the same time, person and joint. Add a column person, choose rows with "
-                    "select, or name the column there, as in person column=NAME"
-                )
-        elif name == "visibility":
-            values[np.isfinite(values[..., 0]), i] = 1
-    filled = np.zeros(len(flat), bool)
-    filled[cell] = True
+    shape = int(skeleton_of_key.max()) + 1, count, len(POSE_VALUES)
+    check_size(prod(shape), f"{table.name}, filled out,")
+    [values], filled = scratch.unknown([shape]), np.zeros(shape[0] * count, bool)
+    found = (table.find(*(_CONFIDENCE if name == "visibility" else [name])) for name in POSE_VALUES)
+    value_columns = {i: column for i, column in enumerate(found) if column is not None}
+    number_of, rows_of = {name: i for i, name in enumerate(names)}, np.zeros(len(names), int)
+    for rows, batch in columns.batches([joint, *value_columns.values()]):
+        index, seen = batch.labels(joint)
+        index = np.array([number_of[name] for name in seen], np.int32)[index]
+        skeleton, place = skeleton_of_key[key_of_row[rows]], np.array(places, np.int16)[index]
+        rows_of += np.bincount(index[skeleton >= 0], minlength=len(names))
+        used = (skeleton >= 0) & (place >= 0)
+        cell = skeleton[used].astype(np.intp) * count + place[used]
+        _fill_cells(values.reshape(-1, len(POSE_VALUES)), cell, batch, used, value_columns)
+        filled[cell] = True
     notes = []
-    if repeated := len(cell) - int(np.count_nonzero(filled)):
+    if repeated := int(rows_of[np.array(places) >= 0].sum() - np.count_nonzero(filled)):
         notes.append(
             f"Left out {counted(repeated, 'row')} of {table.name} with the time, person and "
             "joint of another row."
@@ -373,6 +463,32 @@ def _read_long(
             f"measure uses: {listing([names[i] for i in unused])}."
         )
     return to_blazepose(values, joints), notes
+
+
+def _fill_cells(
+    cells: FloatArray,
+    cell: NDArray[np.intp],
+    batch: _Columns,
+    used: BoolArray,
+    value_columns: dict[int, int],
+) -> None:
+    """Write each `used` row of a batch to its `cell`. Refuse two different rows for one cell."""
+    earlier = cells[cell, 0]
+    for i, column in value_columns.items():
+        written = batch.numbers(column)[used].astype(np.float32, copy=False)
+        cells[cell, i] = written
+        if i > 0:
+            continue
+        x = cells[cell, 0]
+        conflict = ((x != written) & ~np.isnan(written)) | ((x != earlier) & ~np.isnan(earlier))
+        if conflict.any():
+            raise InputError(
+                f"{batch.where(int(np.flatnonzero(used)[conflict.argmax()]))}: another row has "
+                "the same time, person and joint. Add a column person, choose rows with "
+                "select, or name the column there, as in person column=NAME"
+            )
+    if (visibility := len(POSE_VALUES) - 1) not in value_columns:
+        cells[cell[np.isfinite(cells[cell, 0])], visibility] = 1
 
 
 def _rate(source: Source, time: NDArray[np.float64], owner: NDArray[np.int32]) -> float:

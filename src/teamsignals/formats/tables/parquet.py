@@ -1,6 +1,6 @@
-"""Read Parquet files: the header alone, the first rows, one column, or the whole as text."""
+"""Read Parquet files: the header alone, the first rows, some columns, or the whole as text."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -17,6 +17,9 @@ MAGIC = b"PAR1"  # opens every Parquet file
 RESULT_METADATA = {b"teamsignals": b"measured"}
 
 _FIRST_ROWS = 100  # enough to show what the columns hold
+_BATCH_ROWS = 2**18  # at most; by convention
+_BATCH_CELLS = 2**21  # likewise
+_BUFFER_BYTES = 2**18  # for each column; likewise
 _NOT_FLAT = "not a flat table"
 
 
@@ -50,11 +53,14 @@ def read_parquet(path: Path) -> Table:
         return _as_text(path.name, file.read())
 
 
-def read_column(path: Path, name: str, fault: str) -> pa.ChunkedArray:
-    """Read one column in its stored type. `fault` is as for `read_header`."""
-    pa.default_memory_pool().release_unused()  # the previous column's memory
-    with _refusing_damage(path, fault), pq.ParquetFile(path) as file:
-        return file.read([name], use_threads=False).column(0)
+def read_batches(path: Path, names: Sequence[str], fault: str) -> Iterator[pa.RecordBatch]:
+    """Read some columns in their stored types, part by part. `fault` is as for `read_header`."""
+    rows = min(_BATCH_ROWS, _BATCH_CELLS // max(len(names), 1))
+    # Buffered, or all of a row group would be held, which may be the whole file.
+    options = {"buffer_size": _BUFFER_BYTES, "pre_buffer": False}
+    with _refusing_damage(path, fault), pq.ParquetFile(path, **options) as file:
+        yield from file.iter_batches(rows, columns=names, use_threads=False)
+    pa.default_memory_pool().release_unused()
 
 
 def is_result_file(path: Path) -> bool:

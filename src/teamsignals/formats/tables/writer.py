@@ -19,6 +19,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
+from teamsignals.core import scratch
 from teamsignals.core.errors import InputError
 from teamsignals.core.text import file_name
 from teamsignals.formats.tables.cells import NUMBER, matches
@@ -202,5 +203,5 @@ def _write_signal(
 
     schema = rows(last).schema.with_metadata(RESULT_METADATA)
     with pq.ParquetWriter(file, schema, use_dictionary=["person", "joint"]) as writer:
-        for start in range(first, last, step):
+        for start in scratch.paged(range(first, last, step)):
             writer.write_table(rows(start))

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from teamsignals.core import scratch
 from teamsignals.core.errors import Note
 from teamsignals.core.evidence import Data, Evidence
 from teamsignals.core.intervals import (
@@ -35,7 +36,7 @@ from teamsignals.core.signal import (
 )
 from teamsignals.core.signal_types import SignalType
 from teamsignals.core.study import Box, Meeting, Source
-from teamsignals.formats.skeletons.read import read_all_skeletons
+from teamsignals.formats.skeletons.read import Skeletons, read_all_skeletons
 from teamsignals.sensing.job import Job
 from teamsignals.sensing.placing import Part, place_on_grid, row_spans
 from teamsignals.sensing.video.body_signals import filter_skeletons, select_ticks
@@ -54,11 +55,22 @@ class Body(NamedTuple):
     row: Source
     person: str
     time: NDArray[np.float64]
-    skeleton: FloatArray  # (tick, joint, value)
+    joints: FloatArray  # a `core.scratch` array, to be read through `skeleton`
     trusted: BoolArray  # whether the step to a tick is the person's, and not the camera's
     motion: FloatArray | None = None
     tile: bool = False  # of a call, so that their place in the picture means nothing
     extracted: Mapping[str, Any] = {}  # by signal, what it took from the pass over the pixels
+
+    @property
+    def skeleton(self) -> FloatArray:
+        """Shape (tick, joint, value). Asking for it frees the memory of the bodies used before."""
+        scratch.page_out()
+        return self.joints
+
+    @property
+    def is_posed(self) -> bool:
+        """Whether the skeleton was ever found."""
+        return any(np.isfinite(self.joints[rows]).any() for rows in scratch.blocks(self.joints))
 
     def part(self, values: FloatArray) -> Part:
         return Part(self.row, self.person, Series(self.time, values), VIDEO_RATE)
@@ -153,7 +165,7 @@ def all_bodies(cameras: Cameras) -> list[Body]:
 
 def posed(cameras: Cameras) -> list[Body]:
     """List the bodies whose skeleton was ever found."""
-    return [body for body in all_bodies(cameras) if np.isfinite(body.skeleton).any()]
+    return [body for body in all_bodies(cameras) if body.is_posed]
 
 
 def on_grid(parts: Sequence[Part]) -> Signal:
@@ -168,16 +180,18 @@ def imported_bodies(meeting: Meeting, job: Job, evidence: Evidence) -> list[list
     taken = [*(row.person for row in evidence.sources), *(p for t in tables for p in t.people)]
     files: dict[object, list[Body]] = defaultdict(list)
     members = {member.person for member in meeting.members if member.aliases}
+    unfiltered = []  # each body's place, with the times and the table of its joints as read
     for row, samples in zip(rows, tables, strict=True):
         evidence.notes += [Note(row.path.name, text) for text in samples.notes]
         if not row.person:
             row = replace(row, known_as=tuple(map(meeting.person, samples.people)))
         evidence.sources.append(row)
-        for name, (time, values) in samples.people.items():
+        for name, (time, values) in scratch.paged(samples.people.items()):
             if not len(time) or not duration(spans := row_spans(row, time[0], time[-1])):
                 continue
             kept = contains(intersect(spans, job.kept.of_row(row)), row.clock.to_meeting(time))
-            if np.isfinite(values).any() and not np.isfinite(values[kept]).any():
+            seen = np.isfinite(values).any(axis=1)
+            if seen.any() and not seen[kept].any():
                 continue  # they are seen only in time that is left out
             person = meeting.person(name)
             labelled = samples.labelled and not row.person
@@ -191,39 +205,33 @@ def imported_bodies(meeting: Meeting, job: Job, evidence: Evidence) -> list[list
                 evidence.labels.append(person)
             first, last = np.clip(row.clock.to_source(spans[0]), time[0], time[-1])
             at = np.arange(int(ticks(first, VIDEO_RATE)), round(last * VIDEO_RATE) + 1) / VIDEO_RATE
-            joints = values.reshape(len(time), JOINTS, len(POSE_VALUES))
-            if samples.filtered:
-                skeleton = select_ticks(time, joints, at)
-            else:
-                skeleton = filter_skeletons(time, joints, at, samples.rate, job.settings.video)
-            counted = contains(job.kept.spans("pose", person=person), row.clock.to_meeting(at))
-            skeleton[~counted] = np.nan
             if len(at):
-                body = Body(row, person, at, skeleton, np.ones(len(at), bool))
-                files[row.path, row.clock].append(body)
+                camera = files[row.path, row.clock]
+                joints = values.reshape(len(time), JOINTS, len(POSE_VALUES))
+                unfiltered.append((camera, len(camera), time, samples))
+                camera.append(Body(row, person, at, joints, np.ones(len(at), bool)))
+    shapes = [(len(camera[i].time), JOINTS, len(POSE_VALUES)) for camera, i, *_ in unfiltered]
+    for (camera, i, time, samples), skeleton in zip(
+        unfiltered, scratch.unknown(shapes), strict=True
+    ):
+        camera[i] = _filtered(camera[i], time, samples, job, skeleton)
     return list(files.values())
 
 
-def take_skeletons(cameras: list[list[Body]]) -> Signal | None:
-    """Move everyone's skeleton into one signal, if there is any. This empties `cameras`.
-
-    An hour of one person is 32 MB, so each is freed as soon as it has been placed.
-    """
+def take_skeletons(cameras: Cameras) -> Signal | None:
+    """Put everyone's skeleton into one signal, if there is any. It is a `core.scratch` array."""
     parts: dict[str, list[Part]] = defaultdict(list)
-    while cameras:
-        for body in cameras.pop(0):
-            if np.isfinite(body.skeleton).any():
-                parts[body.person].append(body.part(body.skeleton))
+    for body in posed(cameras):
+        parts[body.person].append(body.part(body.skeleton))
     if not parts:
         return None
     people = list(parts)
     end = max(part.holds.max(initial=0.0) for listed in parts.values() for part in listed)
-    # Person first, since memory is taken only where it is written to.
+    # Person first, so that each can be worked on with no other in memory.
     shape = len(people), int(ticks(end, VIDEO_RATE)), JOINTS, len(POSE_VALUES)
-    values = np.empty(shape, np.float32)
+    [values] = scratch.unknown([shape])
     for skeleton, person in zip(values, people, strict=True):
-        placed = place_on_grid(parts.pop(person), VIDEO_RATE)[0][:, 0]
-        skeleton[: len(placed)], skeleton[len(placed) :] = placed, np.nan
+        place_on_grid(parts[person], VIDEO_RATE, skeleton[:, None])
     return make_signal(
         values.swapaxes(0, 1),
         people,
@@ -231,6 +239,21 @@ def take_skeletons(cameras: list[list[Body]]) -> Signal | None:
         joint=range(JOINTS),
         value=POSE_VALUES,
     )
+
+
+def _filtered(
+    body: Body, time: NDArray[np.float64], table: Skeletons, job: Job, out: FloatArray
+) -> Body:
+    """Turn a body's joints as read, at `time`, into its skeleton on the ticks, held in `out`."""
+    if table.filtered:
+        skeleton = select_ticks(time, body.skeleton, body.time)
+    else:
+        skeleton = filter_skeletons(time, body.skeleton, body.time, table.rate, job.settings.video)
+    kept = job.kept.spans("pose", person=body.person)
+    skeleton[~contains(kept, body.row.clock.to_meeting(body.time))] = np.nan
+    for rows in scratch.blocks(out):
+        out[rows] = skeleton[rows]
+    return body._replace(joints=out)
 
 
 def _label_in_use(person: str, spans: Spans, bodies: Sequence[Body]) -> bool:

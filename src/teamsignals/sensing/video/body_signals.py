@@ -108,20 +108,24 @@ def filter_skeletons(
     if np.isnan(joints[:, _INDEX_FINGER, 0]).all():
         min_visibility *= _CONFIDENCE_SCALE
     unfiltered = range(joints.shape[1])[HEAD_AND_SHOULDERS] if steady else ()
+    seen_at, covered = None, np.zeros(0, bool)
     for joint in range(joints.shape[1]):
-        values = joints[:, joint].copy()
-        values[:, WORLD] -= origin
-        values[values[:, VISIBILITY] < min_visibility, :VISIBILITY] = np.nan
+        values = np.ascontiguousarray(joints[:, joint].copy().T)
+        values[WORLD] -= origin.T
+        values[:VISIBILITY, values[VISIBILITY] < min_visibility] = np.nan
+        placed = np.full((len(values), len(ticks)), np.nan, np.float32)
         for columns in ([0, 1], [2, 3, 4], [VISIBILITY]):
-            known = new & np.isfinite(values[:, columns[0]])
-            if known.any():
-                at = time[known]
-                filtered = values[known][:, columns]
-                if joint not in unfiltered:
-                    _median_filter(filtered, at, period)
-                covered = _covered_ticks(at, ticks, period, options.max_gap)
-                for column, series in zip(columns, filtered.T, strict=True):
-                    result[covered, joint, column] = np.interp(ticks[covered], at, series)
+            known = new & np.isfinite(values[columns[0]])
+            if not known.any():
+                continue
+            at, filtered = time[known], values[columns].compress(known, axis=1)
+            if joint not in unfiltered:
+                _median_filter(filtered.T, at, period)
+            if seen_at is None or not np.array_equal(at, seen_at):  # most joints are seen together
+                seen_at, covered = at, _covered_ticks(at, ticks, period, options.max_gap)
+            for column, series in zip(columns, filtered, strict=True):
+                placed[column][covered] = np.interp(ticks[covered], at, series)
+        result[:, joint] = placed.T
     if steady:
         face = result[:, FACE]
         face[face[..., VISIBILITY] < min_visibility, :VISIBILITY] = np.nan

@@ -33,7 +33,6 @@ def gather(meeting: Meeting, job: Job) -> Evidence:
         for shot in (shot for shot in shots if shot.rows):
             bodies, notes = filmed_bodies(shot, job)
             cameras.append(bodies)
-            del bodies  # or the last camera's skeletons would be held twice below
             evidence.notes += notes
             evidence.sources += shot.rows
     cameras += imported_bodies(meeting, job, evidence)

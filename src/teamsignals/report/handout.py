@@ -250,9 +250,9 @@ def _questions(lookup: MeetingLookup, shown: Sequence[Course]) -> Iterator[str]:
         if size >= _NOTABLE:
             time, length = clock_time(row.start), duration(row.end - row.start)
             yield _ASKED[kind][1].format(time=time, length=length, count=round(row.value))
-    if isfinite(changes := _talk(lookup, "speaker_changes")):
+    if (changes := _talk(lookup, "speaker_changes")) > 0:
         pace = figure_of(changes, "speaker_changes")
         yield f"The speaker changed {pace} times a minute. Did that pace suit the task?"
-    if isfinite(silence := _talk(lookup, "silence")):
+    if round(silence := _talk(lookup, "silence"), 2) > 0:
         share = figure_of(silence, "silence")
         yield f"No one spoke for {share} of the time. What were the pauses good for?"

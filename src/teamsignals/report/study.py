@@ -100,7 +100,8 @@ def study_findings(
         claim = "No team shows a clear lasting change."
     else:
         claim = "Whether a change has lasted cannot be told yet."
-    detail = [f"That takes {MIN_MEETINGS} meetings, which {counted(tested, 'team')} had."]
+    teams_tested = counted(tested, "team") if tested else "no team"
+    detail = [f"That takes {MIN_MEETINGS} meetings, which {teams_tested} had."]
     if differing := [team for team in changed if team not in lasting]:
         detail.append(f"Single meetings differed clearly in {listing(differing)}.")
     if changed and len(teams) > 1:

@@ -214,6 +214,8 @@ def _observed(briefs: Sequence[Brief], followed: Sequence[Course]) -> Iterator[F
         person = max(named, key=lambda p: abs(last.shares[p] - first.shares[p]))
         before, after = percent(first.shares[person]), percent(last.shares[person])
         claim = f"The share of the talk that moved most was {person}'s: from {before} to {after}."
+        if before == after:
+            claim = "The shares of the talk hardly moved."
     elif first.shares and last.shares:
         largest = (percent(max(brief.shares.values())) for brief in (first, last))
         claim = "Whoever spoke most had {} of the talk at first, and {} at last.".format(*largest)

@@ -9,7 +9,7 @@ Turn-taking is measured here with the default settings, so a study's settings do
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -21,7 +21,7 @@ from teamsignals.core.settings import Speech, Time
 from teamsignals.core.signal import FloatArray
 from teamsignals.learn.linear import Linear
 from teamsignals.learn.validation import Estimate
-from teamsignals.measure.moments import ratio
+from teamsignals.measure.moments import median, ratio
 from teamsignals.measure.timeline import Timeline
 from teamsignals.measure.turn_taking import turn_taking
 
@@ -35,6 +35,8 @@ SCALES = {TEAMS: "percentile among AMI's segments", PAIRS: "percentile among pai
 _MIN_PEOPLE = {TEAMS: 3, PAIRS: 2}
 _MIN_SPEECH = 0.25  # share of the time observed
 _MAX_UNATTRIBUTED = 0.2  # share of the speech
+
+Talk: TypeAlias = dict[str, FloatArray]  # start, end and each measure, by segment
 
 
 class Norms(BaseModel):
@@ -57,10 +59,10 @@ class Norms(BaseModel):
     percentiles: dict[str, list[float]]
     ranges: list[tuple[float, float]]
 
-    def score(self, talk: pd.DataFrame) -> FloatArray:
+    def score(self, talk: pd.DataFrame | Talk) -> FloatArray:
         centre, scale, weights = map(np.array, (self.centre, self.scale, self.weights))
         model = Linear(centre, scale, weights[:, None], np.zeros(1))
-        return model.score(talk[self.features].to_numpy())[:, 0]
+        return model.score(np.column_stack([talk[name] for name in self.features]))[:, 0]
 
     def percentile(self, name: str, values: FloatArray) -> FloatArray:
         """Convert values to percentile ranks from 0 to 100. Ties get their mid-rank."""
@@ -116,32 +118,35 @@ def compare(turns: Intervals, start: float, end: float) -> Comparison:
     percentile = model.percentile(SCORE, model.score(talk))
     decile_centres = (np.arange(len(model.ranges)) + 0.5) * 100 / len(model.ranges)
     low, high = (np.interp(percentile, decile_centres, side) for side in np.transpose(model.ranges))
-    segments = talk[["start", "end"]].assign(
-        prediction=percentile.round(1),
-        low=np.minimum(low, percentile).round(1),
-        high=np.maximum(high, percentile).round(1),
+    segments = pd.DataFrame(
+        {
+            "start": talk["start"],
+            "end": talk["end"],
+            "prediction": percentile.round(1),
+            "low": np.minimum(low, percentile).round(1),
+            "high": np.maximum(high, percentile).round(1),
+        }
     )
-    measures = talk[[name for name in model.percentiles if name != SCORE]].dropna(axis=1, how="all")
+    medians = {name: median(talk[name]) for name in model.percentiles if name != SCORE}
     standings = [
-        Standing(str(name), value, float(model.percentile(str(name), np.array(value))))
-        for name, value in measures.median().items()
+        Standing(name, value, float(model.percentile(name, np.array(value))))
+        for name, value in medians.items()
+        if not np.isnan(value)
     ]
     return Comparison(segments, standings, withheld, corpus)
 
 
-def measured_talk(
-    turns: Intervals, start: float, end: float, corpus: str
-) -> tuple[pd.DataFrame, str]:
+def measured_talk(turns: Intervals, start: float, end: float, corpus: str) -> tuple[Talk, str]:
     """Measure turn-taking in each segment that can be scored, and say why others cannot."""
     segments = Timeline(start, end, Time()).segments
     talk = turn_taking(turns, np.vstack([[start, end], segments]), Speech())
     shares = talk.person["speaking_share"][1:]
-    table = pd.DataFrame(
+    table = (
         {"start": segments[:, 0], "end": segments[:, 1]}
         | {name: values[1:] for name, values in talk.team.items()}
         | {TOP_SHARE: np.fmax.reduce(shares, axis=1, initial=np.nan)}
     )
-    speech = union(turns.table[["start", "end"]].to_numpy(float))
+    speech = union(turns.times)
     unknown = turns.spans(UNKNOWN)
     unknown_share = ratio(*(overlaps(segments, spans).sum(axis=1) for spans in (unknown, speech)))
     # An open microphone that no one spoke into all meeting makes no further person.
@@ -155,18 +160,18 @@ def measured_talk(
         f"speech for {_MIN_SPEECH:.0%} of a segment": ~(table["silence"] <= 1 - _MIN_SPEECH),
     }
     if corpus == PAIRS:
-        needs["a change of speaker, timed finely enough for a response time"] = table[
-            "change_gap"
-        ].isna()
-    kept, unmet = np.ones(len(table), bool), []
+        needs["a change of speaker, timed finely enough for a response time"] = np.isnan(
+            table["change_gap"]
+        )
+    kept, unmet = np.ones(len(segments), bool), []
     for need, lacking in needs.items():
         if (kept & lacking).any():
             unmet.append(need)
         kept &= ~np.asarray(lacking)
-    if not len(table):
+    if not len(segments):
         unmet = [f"a recording of {Time().segment / 2:.0f} seconds or more"]
     withheld = f"The built-in model needs {', and '.join(unmet)}." if unmet else ""
-    return table[kept], withheld
+    return {name: values[kept] for name, values in table.items()}, withheld
 
 
 def predictions(comparisons: dict[str, Comparison]) -> pd.DataFrame:

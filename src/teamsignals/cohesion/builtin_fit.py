@@ -150,7 +150,9 @@ def _talks(study: Study, corpus: str) -> Iterator[tuple[Meeting, Evidence, pd.Da
     for meeting in study.meetings:
         evidence = gather(meeting, job)[1]
         if evidence.turns:
-            talk = measured_talk(evidence.turns, evidence.start, evidence.end, corpus)[0]
+            talk = pd.DataFrame(
+                measured_talk(evidence.turns, evidence.start, evidence.end, corpus)[0]
+            )
             yield meeting, evidence, talk.assign(meeting=meeting.name, team=meeting.team)
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from teamsignals.core.errors import InputError, Note
 from teamsignals.core.evidence import Evidence
-from teamsignals.core.intervals import UNKNOWN
+from teamsignals.core.intervals import UNKNOWN, text_array
 from teamsignals.core.results import Coding, MeetingResult
 from teamsignals.core.settings import FeatureSet, Settings
 from teamsignals.core.signal import FloatArray, IntArray
@@ -57,7 +57,7 @@ def features_table(
     """Tabulate the `feature_values` of each segment."""
     values = np.reshape(list(columns.values()), (len(columns), len(timeline.scopes))).T[1:]
     features = pd.DataFrame(values, columns=pd.Index(list(columns), dtype="str"))
-    return pd.concat([_keys(meeting, timeline), features], axis=1)
+    return pd.concat([pd.DataFrame(_keys(meeting, timeline)), features], axis=1)
 
 
 def segments_table(
@@ -65,15 +65,15 @@ def segments_table(
 ) -> pd.DataFrame:
     """Tabulate the team, the number of people present and each modality's mean coverage."""
     coverage = _coverage(results)
-    table = _keys(meeting, timeline)
-    table.insert(1, "team", pd.Series([meeting.team] * len(table), dtype="str"))
+    keys, count = _keys(meeting, timeline), len(timeline.segments)
+    table = {"meeting": keys["meeting"], "team": text_array([meeting.team] * count), **keys}
     # A room's microphone alone does not show how many people there are.
     named = any(person != UNKNOWN for people in coverage.values() for person in people)
     present = _people_present(coverage, timeline, meeting.unseated_voices)
-    table["people"] = present[1:] if named else np.nan
+    table["people"] = present[1:] if named else np.full(count, np.nan)
     for modality, people in coverage.items():
         table[f"coverage_{modality}"] = mean(np.sort(np.transpose(list(people.values()))))[1:]
-    return table
+    return pd.DataFrame(table)
 
 
 def with_shares(result: MeetingResult, evidence: Evidence, settings: Settings) -> MeetingResult:
@@ -115,10 +115,9 @@ def with_labels(segments: pd.DataFrame) -> tuple[pd.DataFrame, Sequence[Note]]:
     return segments.assign(**labels), notes
 
 
-def _keys(meeting: Meeting, timeline: Timeline) -> pd.DataFrame:
+def _keys(meeting: Meeting, timeline: Timeline) -> dict[str, object]:
     start, end = timeline.segments.T
-    name = pd.array([meeting.name] * len(start), "str")
-    return pd.DataFrame({"meeting": name, "start": start, "end": end})
+    return {"meeting": text_array([meeting.name] * len(start)), "start": start, "end": end}
 
 
 def _coverage(results: Sequence[SignalResults]) -> dict[str, dict[str, FloatArray]]:

@@ -47,12 +47,6 @@ def test_a_resample_equals_scikit_learn_on_the_teams_drawn(draw):
     )
 
 
-def test_the_permutation_tests_auc_is_the_one_reported():
-    auc = metrics.fold_auc(np.c_[LABEL, 1 - LABEL], np.c_[CHANCE, CHANCE], HELD.fold)
-    reported = metrics.ranking_metrics(HELD, DRAWS)["auc"][0]
-    assert auc == pytest.approx([reported, 1 - reported])
-
-
 def test_a_fold_or_a_meeting_of_one_class_has_no_auc():
     held = metrics.HeldOut(TEAM % 2.0, CHANCE, TEAM, MEETING, TEAM % 2)
     found = metrics.ranking_metrics(held, DRAWS)

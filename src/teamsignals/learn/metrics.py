@@ -132,18 +132,6 @@ def resampled_sums(terms: FloatArray, teams: IntArray, draws: FloatArray) -> Flo
     return (draws @ team_sums(terms, teams, draws.shape[1])).T
 
 
-def fold_auc(labels: FloatArray, scores: FloatArray, folds: IntArray) -> FloatArray:
-    """Compute the mean AUC over folds, for each column of `labels` and `scores` (row, column)."""
-    by_fold = []
-    for fold in np.unique(folds):
-        test = folds == fold
-        ranks = pd.DataFrame(scores[test]).rank().to_numpy()
-        high = labels[test].sum(axis=0)
-        mann_whitney_u = (ranks * labels[test]).sum(axis=0) - high * (high + 1) / 2
-        by_fold.append(ratio(mann_whitney_u, high * (test.sum() - high)))
-    return mean(np.array(by_fold), axis=0)
-
-
 def roc_curve(labels: FloatArray, scores: FloatArray, false_rates: FloatArray) -> FloatArray:
     """Interpolate the true positive rate at each of the given false positive rates."""
     _, level = np.unique(-scores, return_inverse=True)

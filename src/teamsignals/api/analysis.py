@@ -1,7 +1,6 @@
 """`analyze`: from recordings to tables and a report."""
 
 from collections.abc import Iterable
-from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -102,9 +101,11 @@ def analyze(
     if run.is_current():
         return open_results(run.folder)
     run.prepare(ALWAYS_WRITTEN)
-    workers = workers_of(jobs, cluster)
-    with kept_running(workers) if len(study.meetings) >= _MANY else nullcontext(workers) as workers:
-        return write_analysis(run, run.analyze(workers, progress), (), audience, workers.pool)
+    with kept_running(workers_of(jobs, cluster), len(study.meetings)) as workers:
+        analysis = run.analyze(workers, progress)
+        running = len(analysis.seconds) > 1 and not cluster
+        pool = workers.pool if running or len(analysis.results) >= _MANY else None
+        return write_analysis(run, analysis, (), audience, pool)
 
 
 def write_analysis(
@@ -117,7 +118,7 @@ def write_analysis(
 ) -> Results:
     """Write the tables and the report, any `extra_files`, and `extra` entries in run.json.
 
-    A `pool` writes the workbook and the meetings' pages, while this process writes the tables.
+    A `pool` makes the pseudo-teams, the workbook and the meetings' pages.
     """
     # Imported here, as a run that finds its results current needs none of these.
     from teamsignals.cohesion.builtin import compare_meeting
@@ -142,8 +143,9 @@ def write_analysis(
     tables, notes = study_tables(results)
     notes = [*notes, *changed_recordings(study, run.files, run.origin)]
     meanings = dictionary_table(tables, results)
-    workbook = map_ahead(pool, xlsx_bytes, [summary_sheets(tables, meanings)])
-    trend_table, pseudo_teams = trends(results), pseudo_teams_table(results, study.settings)
+    spread = partial(map_ahead, pool)
+    workbook = spread(xlsx_bytes, [summary_sheets(tables, meanings)])
+    trend_table, pseudo_teams = trends(results), pseudo_teams_table(results, study.settings, spread)
     if audience == "team":
         pages = handout_files(study, results, trend_table)
     else:
@@ -157,7 +159,7 @@ def write_analysis(
             compare_meeting,
             pseudo_teams,
             recordings,
-            partial(map_ahead, pool),
+            spread,
         )
     across_meetings = {"trends": trend_table, "pseudo_teams": pseudo_teams, "dictionary": meanings}
     across_meetings["by_meeting"] = by_meeting(study, results)

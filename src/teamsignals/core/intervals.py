@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -20,7 +20,7 @@ UNKNOWN = ""  # the person of an interval that cannot be attributed
 # The label of such speech where it may be a member's, and is not known to be a guest's.
 UNATTRIBUTED = "unattributed"
 
-_TEXT = pd.StringDtype("pyarrow", na_value=np.nan)  # pandas's "str"
+_TEXT: Any = pd.StringDtype("pyarrow", na_value=np.nan)  # pandas's "str"
 
 
 def union(spans: ArrayLike, *, bridge: float = 0.0) -> Spans:
@@ -103,8 +103,9 @@ def covered(spans: Spans, rate: float, length: int) -> BoolArray:
 
 
 def text_array(texts: Sequence[str] | NDArray[np.object_]) -> ExtensionArray:
-    """Make a column of text, in a third of the time of `pandas.array`."""
-    return pd.arrays.ArrowStringArray(pa.array(texts, pa.large_string()), dtype=_TEXT)
+    """Make a column of text, in a fraction of the time of `pandas.array`."""
+    column: ExtensionArray = _TEXT.__from_arrow__(pa.array(texts, pa.large_string()))
+    return column
 
 
 def interval_table(rows: Iterable[tuple[str, float, float, str]] = ()) -> pd.DataFrame:

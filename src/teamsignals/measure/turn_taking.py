@@ -117,7 +117,7 @@ class _Scopes(NamedTuple):
     `minutes` is each scope's sum of those, and NaN where it has none.
     """
 
-    spans: FloatArray
+    spans: NDArray[np.float64]
     scope: IntArray
     minutes: FloatArray
 
@@ -489,7 +489,7 @@ def _counted_measures(
 
 def _floor_time(turns: _Stretches, scopes: _Scopes, size: int) -> tuple[FloatArray, FloatArray]:
     """Count the seconds in each scope of each person's turns, and of the longest turn."""
-    spans = np.column_stack([turns.start, turns.end])
+    spans = np.column_stack([turns.start, turns.end]).astype(float)
     count = len(scopes.minutes)
     by_person, longest = np.zeros((count, size)), np.zeros(count)
     for scope in range(count):

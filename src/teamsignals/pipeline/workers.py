@@ -109,9 +109,13 @@ def run_all(
 
 
 @contextmanager
-def kept_running(workers: Workers) -> Iterator[Workers]:
-    """Let all steps in the block share local processes, which then import the libraries once."""
-    with process_pool(workers.cores) if workers.cores > 1 else nullcontext() as pool:
+def kept_running(workers: Workers, tasks: int) -> Iterator[Workers]:
+    """Let all steps in the block share local processes, which then import the libraries once.
+
+    There are no more of them than `tasks`, and they start only if a step has work for them.
+    """
+    processes = min(workers.cores, tasks)
+    with process_pool(processes) if processes > 1 else nullcontext() as pool:
         yield workers._replace(pool=pool)
 
 

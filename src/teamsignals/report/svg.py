@@ -11,6 +11,7 @@ from typing import Any
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from numpy.typing import ArrayLike
@@ -29,6 +30,8 @@ REFERENCE_LINE: dict[str, Any] = {
 }
 
 _STYLE = {
+    "figure.autolayout": False,  # these two would undo `_fix_layout`
+    "figure.constrained_layout.use": False,
     "font.family": "sans-serif",
     "font.sans-serif": ["Arial", "Helvetica", "Liberation Sans", "DejaVu Sans"],
     "font.size": 8,
@@ -55,10 +58,20 @@ def save_all(figures: Iterable[tuple[str, Figure]]) -> dict[str, bytes]:
         # The text stays text, so the viewer's fonts supply any letter that ours lack.
         warnings.filterwarnings("ignore", "Glyph .* missing")
         for name, figure in figures:
+            _fix_layout(figure)
             file = io.BytesIO()
             figure.savefig(file, format="svg", metadata={"Date": None, "Creator": None})
             saved[name] = file.getvalue()
     return saved
+
+
+def _fix_layout(figure: Figure) -> None:
+    """Lay a figure out as SVG now. Left to `savefig`, that would draw all of it twice."""
+    if engine := figure.get_layout_engine():
+        FigureCanvasSVG(figure)
+        figure.set_dpi(FigureCanvasSVG.fixed_dpi)
+        engine.execute(figure)
+        figure.set_layout_engine(None)
 
 
 def new_figure(height: float, width: float = PAGE_WIDTH) -> Figure:

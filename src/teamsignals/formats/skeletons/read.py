@@ -146,8 +146,12 @@ def _read_file(source: Source) -> tuple[list[_Person], Skeletons]:
             )
         )
     flat = detections.values.reshape(len(detections.time), -1)
-    kept = [drop_isolated(Series(detections.time[rows], rows), detections.rate) for rows in groups]
-    by_person = scratch.take(flat, np.concatenate([each.values for each in kept]))
+    # Rows stand in for their skeletons, which are then copied once.
+    kept = [
+        drop_isolated(Series(detections.time[rows], rows.astype(float)), detections.rate)
+        for rows in groups
+    ]
+    by_person = scratch.take(flat, np.concatenate([each.values for each in kept]).astype(np.intp))
     parts = np.split(by_person, np.cumsum([len(each.time) for each in kept[:-1]], dtype=int))
     series = [Series(each.time, part) for each, part in zip(kept, parts, strict=True)]
     placed = sum(map(len, groups))

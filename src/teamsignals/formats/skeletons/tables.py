@@ -457,9 +457,9 @@ def _read_long(
     _clear_zeros(values)
     joints = joints_of(values, set(places), source, presumed) if numbered else np.arange(JOINTS)
     if unused := [i for i, p in enumerate(places) if rows_of[i] and (p < 0 or joints[p] < 0)]:
-        rows = counted(rows_of[unused].sum(), "row")
+        left_out = counted(rows_of[unused].sum(), "row")
         notes.append(
-            f"Left out {rows} of {table.name} with keypoints that no "
+            f"Left out {left_out} of {table.name} with keypoints that no "
             f"measure uses: {listing([names[i] for i in unused])}."
         )
     return to_blazepose(values, joints), notes

@@ -5,7 +5,8 @@ sets the teams beside pseudo-teams of people from different meetings.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import pairwise
 from math import isfinite, nan
 from typing import NamedTuple, TypeAlias
@@ -124,15 +125,23 @@ def pseudo_team_traces(
     }
 
 
-def pseudo_teams_table(results: Sequence[MeetingResult], settings: Settings) -> pd.DataFrame:
-    """Tabulate the study's rows and then the meetings', for each signal of enough meetings."""
+def pseudo_teams_table(
+    results: Sequence[MeetingResult],
+    settings: Settings,
+    spread: Callable[..., Iterator[pd.DataFrame]] = map,
+) -> pd.DataFrame:
+    """Tabulate the study's rows and then the meetings', for each signal of enough meetings.
+
+    `spread` works as `map` does, on the signals.
+    """
     teams = {result.meeting.name: result.meeting.team for result in results}
     signals = sorted({signal for result in results for signal in result.traces}, key=natural_order)
-    tables = []
-    for signal in signals or [""]:
-        having = {r.meeting.name: r.traces[signal] for r in results if signal in r.traces}
-        tables.append(pseudo_team_table(having, teams, settings))
-        tables[-1].insert(2, "signal", pd.Series(signal, tables[-1].index, "str"))
+    signals = signals or [""]
+    traces = ({r.meeting.name: r.traces[s] for r in results if s in r.traces} for s in signals)
+    compare = partial(pseudo_team_table, teams=teams, settings=settings)
+    tables = list((spread if len(signals) > 1 else map)(compare, traces))
+    for signal, table in zip(signals, tables, strict=True):
+        table.insert(2, "signal", pd.Series(signal, table.index, "str"))
     table = pd.concat(tables).sort_values("scope", ascending=False, kind="stable")
     return with_q(table.reset_index(drop=True).round({"seconds": 1}))
 

@@ -190,7 +190,7 @@ def imported_bodies(meeting: Meeting, job: Job, evidence: Evidence) -> list[list
             if not len(time) or not duration(spans := row_spans(row, time[0], time[-1])):
                 continue
             kept = contains(intersect(spans, job.kept.of_row(row)), row.clock.to_meeting(time))
-            seen = np.isfinite(values).any(axis=1)
+            seen = np.asarray(np.isfinite(values).any(axis=1))
             if seen.any() and not seen[kept].any():
                 continue  # they are seen only in time that is left out
             person = meeting.person(name)

@@ -4,7 +4,16 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from teamsignals.core.intervals import UNKNOWN, Spans, duration, intersect, union, union_of, without
+from teamsignals.core.intervals import (
+    UNKNOWN,
+    Spans,
+    duration,
+    intersect,
+    others,
+    union,
+    union_of,
+    without,
+)
 
 # By convention.
 _MIN_SECONDS = 0.5  # of speech that a match rests on
@@ -38,8 +47,7 @@ def caption_hints(voices: Mapping[str, Spans], captions: Mapping[str, Spans]) ->
     )
     hints = {}
     for person, speech in captions.items():
-        others = union_of(spans for other, spans in captions.items() if other != person)
-        core = without(union(speech + np.array([1, -1]) * _CUE_SLACK), others)
+        core = without(union(speech + np.array([1, -1]) * _CUE_SLACK), others(captions, person))
         if person != UNKNOWN and len(sure := intersect(core, mixed)):
             hints[person] = sure
     return hints

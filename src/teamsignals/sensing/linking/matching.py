@@ -192,5 +192,5 @@ def _log_bayes_factor(z: FloatArray, seconds: float) -> FloatArray:
     return np.asarray(z**2 / 2 + inside + np.log(np.sqrt(2 * np.pi) / largest))
 
 
-def _log_mean_exp(values: FloatArray, axis: int = 0) -> FloatArray:
-    return np.asarray(logsumexp(values, axis=axis) - np.log(values.shape[axis]))
+def _log_mean_exp(values: FloatArray) -> FloatArray:
+    return np.asarray(logsumexp(values, axis=0) - np.log(len(values)))

@@ -24,6 +24,7 @@ from teamsignals.core.intervals import (
     contains,
     elapsed,
     intersect,
+    others,
     union,
     union_of,
     without,
@@ -120,9 +121,8 @@ def choose_windows(speech: Mapping[str, Spans], available: Spans) -> list[int]:
         return [WINDOW * window for window in spoken.tolist()]
     rankings = []
     for name in speakers:
-        others = union_of(spans for other, spans in speech.items() if other != name)
         spans = intersect(speech[name], talk)
-        clean = without(spans, others)
+        clean = without(spans, others(speech, name))
         seconds = np.diff(elapsed(clean if len(clean) else spans, edges))
         parts = np.array_split(np.flatnonzero(seconds), ceil(budget / len(speakers)))
         best = [int(part[seconds[part].argmax()]) for part in parts if len(part)]

@@ -28,8 +28,6 @@ from teamsignals.sensing.job import KeptTime
 if TYPE_CHECKING:
     from teamsignals.formats.media.video import Video
 
-NOWHERE = Box(0, 0, 0, 0)  # the box of someone who is out of view
-
 _MIN_SAME_SEAT_IOU = 1 / 3  # heuristic
 _MIN_SAME_TILE_IOU = 0.85  # likewise
 _STEP_SECONDS = 0.7  # on each side of a box's step, in which its person may be walking; heuristic
@@ -50,7 +48,7 @@ class Route(NamedTuple):
     segments: tuple[TrackSegment, ...]
 
     def boxes(self, times: FloatArray) -> IntArray:
-        """Give the box (time, 4) at each of the ascending `times`; `NOWHERE` between segments."""
+        """Give the box (time, 4) at each of the ascending `times`; zeros between segments."""
         boxes = np.zeros((len(times), 4), int)
         for box, start, end in reversed(self.segments):
             boxes[slice(*np.searchsorted(times, np.array([start, end]) - _ROUNDING))] = box

@@ -14,7 +14,7 @@ from typing import Any, ClassVar, NamedTuple
 import cv2
 import numpy as np
 
-from teamsignals.core import settings
+from teamsignals.core import scratch, settings
 from teamsignals.core.errors import Note, listing
 from teamsignals.core.evidence import View
 from teamsignals.core.intervals import Spans, contains, duration, intersect, union
@@ -211,7 +211,7 @@ def bodies_of(
     spans = [_ticks_of(row, first, last) for row in rows]
     columns = list(map(seats.index, places))
     skeletons = _skeletons(pieces, records[PoseExtractor], places, spans)
-    for row, joints, span in zip(rows, skeletons, spans, strict=True):
+    for row, joints, span in scratch.paged(zip(rows, skeletons, spans, strict=True)):
         joints[~kept_ticks(row)[span]] = np.nan
     segments = [
         (
@@ -219,7 +219,7 @@ def bodies_of(
             motion.energy[span, seat],
             middle[span, seat],
         )
-        for joints, span, seat in zip(skeletons, spans, columns, strict=True)
+        for joints, span, seat in scratch.paged(zip(skeletons, spans, columns, strict=True))
     ]
     restarts = np.arange(len(shown)) % STRETCH == 0  # where every tracker starts anew
     restarts[[piece.first for piece in pieces if piece.first < len(restarts)]] = True
@@ -234,6 +234,7 @@ def bodies_of(
     tallies: dict[str, _TickCounts] = defaultdict(_TickCounts)
     for row, span, seat, present in zip(rows, spans, columns, occupancy(segments), strict=True):
         ticks, joints = np.arange(span.start, span.stop) / VIDEO_RATE, skeletons.pop(0)
+        scratch.page_out()
         filmed = row_spans(row, ticks[0], ticks[-1])
         if len(filmed) and not len(intersect(filmed, kept.spans("video"))):
             continue
@@ -245,10 +246,10 @@ def bodies_of(
         if moving[span].any() and not _take_out_camera(joints, camera[span]):
             trusted &= ~moving[span]
             carried.add(row.person)
-        skeleton = filter_skeletons(
+        joints[:] = filter_skeletons(
             motion.time[span], joints, ticks, video.rate, options, steady=True
         )
-        skeleton[~kept_ticks(row, "pose", person=row.person)[span]] = np.nan
+        joints[~kept_ticks(row, "pose", person=row.person)[span]] = np.nan
         energy = np.where(present.taken, motion.energy[span, seat], np.nan)
 
         observed = np.zeros(len(shown), bool)
@@ -257,7 +258,7 @@ def bodies_of(
         extracted = _extract_signals(SeatRecords(records, in_piece, motion, observed))
         for name, values in pixel_values.items():
             extracted[name] = np.where(observed[span], values[span, seat], np.nan)
-        bodies.append(Body(row, row.person, ticks, skeleton, trusted, energy, shot.call, extracted))
+        bodies.append(Body(row, row.person, ticks, joints, trusted, energy, shot.call, extracted))
         masks = ~clear, clear & ~usable, usable, usable & present.taken, usable & present.tracked
         tallies[row.person] = tallies[row.person].plus(*(counted & mask for mask in masks))
     shared = {row.person for row, seat in zip(rows, columns, strict=True) if seat in motion.shared}
@@ -324,9 +325,8 @@ def _skeletons(
     spans: list[slice],
 ) -> list[FloatArray]:
     """Collect the raw skeleton in each box for its span. Pieces are large, so loaded one by one."""
-    shapes = ((span.stop - span.start, JOINTS, len(POSE_VALUES)) for span in spans)
-    skeletons: list[FloatArray] = [np.full(shape, np.nan, np.float32) for shape in shapes]
-    for piece, load in zip(pieces, tracks, strict=True):
+    skeletons = scratch.unknown([(s.stop - s.start, JOINTS, len(POSE_VALUES)) for s in spans])
+    for piece, load in scratch.paged(zip(pieces, tracks, strict=True)):
         joints = load().joints[piece.rows]
         for skeleton, box, span in zip(skeletons, boxes, spans, strict=True):
             both = np.arange(

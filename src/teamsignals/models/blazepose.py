@@ -40,14 +40,14 @@ _HEATMAP_CELLS = 64  # a side
 _HEATMAP_RADIUS = 3  # cells around a landmark that count
 _MIN_HEAT = 0.5  # probability that one of those cells must reach
 
-# The landmark model's layers that lose little in 8 bits, by the numbers of their output tensors.
-_INTEGER_LAYERS = {*range(230, 272), 299, 300}
-# The ranges of their linear outputs: the extremes on real and blank pictures, and about 15% more.
-_ACTIVATION_RANGES = {
-    232: (-50, 95), 235: (-45, 45), 236: (-65, 90), 239: (-55, 60), 240: (-85, 115),
-    243: (-50, 80), 246: (-55, 80), 247: (-95, 150), 250: (-125, 150), 251: (-180, 260),
-    257: (-50, 60), 260: (-50, 70), 261: (-75, 125), 264: (-85, 140), 265: (-160, 275),
-    268: (-200, 230), 269: (-280, 250),
+# The landmark model's layers that lose little in 8 bits, by the numbers of their output tensors:
+# its backbone but for the first two, and the first of each branch.
+_INTEGER_LAYERS = {*range(206, 272), 299, 300} - {208, 209, 219, 229, 254}
+# The extremes of their centred linear outputs on four real clips, and about a tenth more.
+_ACTIVATION_LIMITS = {
+    206: 45, 212: 35, 215: 80, 216: 70, 222: 45, 225: 65, 226: 80, 232: 75, 235: 45, 236: 75,
+    239: 50, 240: 90, 243: 30, 246: 35, 247: 45, 250: 115, 251: 130, 257: 45, 260: 50, 261: 65,
+    264: 60, 265: 105, 268: 160, 269: 170,
 }  # fmt: skip
 
 _idle: dict[tuple[WeightsFile, bool], SimpleQueue[Any]] = defaultdict(SimpleQueue)
@@ -201,7 +201,7 @@ def _model_bytes(file: WeightsFile, quantised: bool) -> bytes:
     if quantised:
         from teamsignals.models.quantise import quantise
 
-        return quantise(_model_bytes(file, False), _INTEGER_LAYERS, _ACTIVATION_RANGES)
+        return quantise(_model_bytes(file, False), _INTEGER_LAYERS, _ACTIVATION_LIMITS)
     content = bytearray(MEDIAPIPE.path(file.name).read_bytes())
     if file == POSE_LANDMARKS:
         from ai_edge_litert.schema_py_generated import Model

@@ -29,8 +29,10 @@ def text_regions(changed: Pixels) -> list[tuple[slice, slice]]:
     Text changes in many short strokes, within a band that is wide, level and thin.
     """
     rows, step = changed[::2], max(1, changed.shape[1] // _TEXT_COLUMNS)
-    strokes = cv2.boxFilter(cv2.absdiff(rows[:, 1:], rows[:, :-1]), -1, (step, 1))
-    busy: Pixels = (strokes[:, step // 2 :: step] > 255 * _MIN_STROKE_EDGES / step).view(np.uint8)
+    edges = cv2.absdiff(rows[:, 1:], rows[:, :-1])
+    edges = cv2.copyMakeBorder(edges, 0, 0, 0, -edges.shape[1] % step, cv2.BORDER_REFLECT_101)
+    strokes = cv2.reduce(edges.reshape(-1, step), 1, cv2.REDUCE_SUM, dtype=cv2.CV_32S)
+    busy: Pixels = (strokes.reshape(len(rows), -1) > 255 * _MIN_STROKE_EDGES).view(np.uint8)
     least, most = (max(2, round(share * len(rows))) for share in _TEXT_HEIGHT_RANGE)
     busy = cv2.morphologyEx(busy, cv2.MORPH_CLOSE, np.ones((1, 3), np.uint8), borderValue=(0,))
     line = np.ones((least, round(_MIN_TEXT_WIDTH * _TEXT_COLUMNS) | 1), np.uint8)

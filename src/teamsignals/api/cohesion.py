@@ -152,7 +152,7 @@ def predict_cohesion(
     if model is not None:
         check_model_is_safe(model, run.folder)
     run.prepare(_PREDICTION_FILES)
-    analysis = run.analyze(workers, part_of(progress, 0, 0.9))
+    analysis = run.analyze(workers, part_of(progress, 0, 0.9), tested=False)
     if user_model:
         windows = [
             window for chosen in user_model.about.windows.values() for window in chosen.values()
@@ -208,7 +208,7 @@ def _learn(
     if run.is_current():
         return open_results(run.folder)
     run.prepare([*_PREDICTION_FILES, "labels.csv", "metrics.csv"])
-    analysis = run.analyze(workers, part_of(progress, 0, 0.5))
+    analysis = run.analyze(workers, part_of(progress, 0, 0.5), tested=False)
     results = analysis.results
     segments = pd.concat([result.tables.segments for result in results], ignore_index=True)
     try:

@@ -306,7 +306,9 @@ def _learn(
     analyzed = 1.0
     if use_network or plan.smiling:
         analyzed = _ANALYSIS_SHARE_WITH_PICTURES if plan.rgb else _ANALYSIS_SHARE
-    analysis = replace(run, study=study).analyze(workers, part_of(preparing, 0, analyzed))
+    analysis = replace(run, study=study).analyze(
+        workers, part_of(preparing, 0, analyzed), tested=False
+    )
     if use_network and "signals" in options.streams:
         plan = plan._replace(channels=tuple(study_channels(analysis.results)))
     stored: dict[str, Stored] = {}
@@ -462,7 +464,7 @@ def _score(
     run = start_run(f"performance {command}", study, inputs, out)
     check_model_is_safe(path, run.folder)
     run.prepare(("report.html", "predictions.csv"))
-    analysis = run.analyze(workers, part_of(progress, 0, 0.5))
+    analysis = run.analyze(workers, part_of(progress, 0, 0.5), tested=False)
     streaming = part_of(progress, 0.5, 0.8)
     stored = store_streams(study, analysis, plan, run.cache, workers, streaming) if plan else {}
 

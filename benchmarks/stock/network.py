@@ -1,7 +1,8 @@
 """The stock way to run our network: textbook eager PyTorch, with the same weights and results.
 
 Only what we wrote for speed is replaced: the joints' values, the skeleton encoder, the temporal
-convolutions and the fused optimiser. It too spends nothing on padding.
+convolutions, the sums over members and the fused optimiser. Its encoders too spend nothing on
+padding.
 """
 
 from contextlib import ExitStack, contextmanager
@@ -10,9 +11,9 @@ from unittest.mock import patch
 import torch
 from torch.nn import functional
 
-from teamsignals.performance.network import batches, encoders, layers
+from teamsignals.performance.network import batches, encoders, layers, model, relations
 from teamsignals.performance.network import batches as kinematics
-from teamsignals.performance.streams import STEP
+from teamsignals.performance.streams import STEP, STEPS
 
 
 def joint_steps(frames, flips, velocities):
@@ -47,10 +48,45 @@ def temporal(self, x):
     return torch.nn.Conv1d.forward(self, x.mT).mT
 
 
-def optimiser(network):
-    settings = network.blueprint.settings
-    group = {"params": network.parameters(), "first_lr": settings.learning_rate}
-    return torch.optim.AdamW([group], weight_decay=settings.weight_decay)
+def transposed(self, x):
+    return torch.nn.ConvTranspose1d.forward(self, x.mT).mT
+
+
+def team_graph(self, ind, facing, distances, present):
+    edges = relations.edge_weights(distances).repeat_interleave(STEPS, 1) * present.mT[:, :, None]
+    edges = edges / edges.sum(-1, keepdim=True).clamp(min=1e-9)
+    nodes = self.dense(torch.cat([ind, facing], dim=-1)).transpose(1, 2)
+    return (edges @ nodes).relu().transpose(1, 2)
+
+
+def attend(self, members):
+    """For skeletons alone."""
+    ind, present = members.features["ind"], members.present["ind"]
+    masked = ind * present[..., None]
+    f = masked.transpose(1, 2)
+    scores = self.attention.bilinear(f) @ f.mT / f.shape[-1] ** 0.5 + self.attention.key_bias(f).mT
+    alpha = layers.masked_softmax(scores, present.mT[:, :, None], dim=-1)
+    attended = (alpha @ f + relations._RESIDUAL * f).transpose(1, 2)
+    count = present.sum(1)[..., None]
+    squares = (ind - layers.member_mean(ind, present)[:, None]).square()
+    variance = layers.member_mean(squares, present) * count / (count - 1).clamp(min=1)
+    return {
+        "ind": layers.member_mean(attended, present),
+        "ind spread": (variance + 1e-6).sqrt() * (count > 1),
+        "lagged": self.lagged(masked, present),
+    }, alpha
+
+
+class AdamW(torch.optim.AdamW):
+    def __init__(self, network):
+        self.settings = network.blueprint.settings
+        super().__init__(network.parameters(), weight_decay=self.settings.weight_decay)
+
+    def minimise(self, loss, share):
+        self.param_groups[0]["lr"] = share * self.settings.learning_rate
+        self.zero_grad()
+        loss.backward()
+        self.step()
 
 
 @contextmanager
@@ -61,6 +97,9 @@ def eager():
             (batches, "joint_steps", joint_steps),
             (encoders.SkeletonNetwork, "forward", skeleton),
             (layers.TemporalConvolution, "forward", temporal),
+            (model._TransposedConvolution, "forward", transposed),
+            (relations.TeamGraph, "forward", team_graph),
+            (model.TeamNetwork, "_attend", attend),
         ):
             patches.enter_context(patch.object(owner, name, stock))
         yield

@@ -26,7 +26,7 @@ def epoch(meetings, rng, *, eager):
     chosen = [meetings[number % len(meetings)] for number in range(count)]
     samples = [draw(own, usable_starts(own, blueprint), blueprint, rng) for own in chosen]
     network, labels = training._start(blueprint, samples[:16], 0.5, 0.1, 0), rng.random(count)
-    optimiser = (stock.optimiser if eager else training._optimiser)(network)
+    optimiser = (stock.AdamW if eager else training._AdamW)(network)
     losses = []
     with stock.eager() if eager else nullcontext():
         for own in samples[: SETTINGS.batch], samples:

@@ -43,11 +43,24 @@ def test_attention_draws_on_the_members_present_and_keeps_half_of_oneself():
     attention.bilinear.weight[:] = torch.tensor([[1.0, 0.0], [2.0, 1.0]])  # W, transposed
     attention.key_bias.weight[:] = torch.tensor([0.0, 0.5])
     f = torch.tensor([[1.0, 0.0], [0.0, 2.0], [9.0, 9.0]])[None, :, None]
-    out, alpha = attention(f, torch.tensor([True, True, False])[None, :, None])
+    alpha = attention(f, torch.tensor([True, True, False])[None, :, None])
     first = softmax(np.array([1 / 2**0.5, 4 / 2**0.5 + 1]))
     second = softmax(np.array([0, 4 / 2**0.5 + 1]))
-    close(alpha[0, 0, :2], [[*first, 0], [*second, 0]])
-    close(out[0, :2, 0], [[first[0] + 0.5, 2 * first[1]], [second[0], 2 * second[1] + 1]])
+    close(alpha[0, :2, :, 0], [[*first, 0], [*second, 0]])
+    attended = [first[0] + 0.5, 2 * first[1]], [second[0], 2 * second[1] + 1]
+    weights = attention.pooling(alpha, torch.tensor([0.75, 0.25, 0])[None, :, None])
+    close(layers.member_sum(f, weights)[0, 0], np.average(attended, axis=0, weights=[3, 1]))
+
+
+def test_the_shortened_backward_passes_give_the_true_gradients():
+    lagged, present = relations.LaggedAgreement(8, 8, reach=2), torch.rand(1, 3, 128) < 0.8
+    x = torch.randn(1, 3, 128, 4)
+    for part in lagged.agreement, layers.member_sd:
+        with torch.enable_grad():
+            (gradient,) = torch.autograd.grad(part(x.requires_grad_(), present).sum(), x)
+        step = 0.01 * gradient / gradient.abs().max()
+        change = (part(x + step, present) - part(x - step, present)).sum() / 2
+        assert_allclose((gradient * step).sum(), change, rtol=0.02)
 
 
 def test_edges_are_inverse_distances_bounded_at_zero_and_equal_where_unknown():

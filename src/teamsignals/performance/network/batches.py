@@ -23,6 +23,7 @@ _MIRRORED = np.r_[0, 4, 5, 6, 1, 2, 3, np.arange(7, JOINTS).reshape(-1, 2)[:, ::
 
 JOINT_VALUES = 12  # and a last one, 1 where the joint is seen throughout the step
 _TINY = np.float32(1e-12)  # shoulder widths; avoids 0 / 0 for a joint at rest
+_BLOCK = SAMPLE * STEPS  # steps that the kernel takes at once: one member's in a sample
 
 
 class Batch(NamedTuple):
@@ -94,10 +95,9 @@ def joint_steps(frames: FloatArray, flips: BoolArray, velocities: bool) -> Float
     -------
     array of shape (`JOINT_VALUES` + 1, joint, clip, step)
     """
-    shape = (JOINT_VALUES + 1, JOINTS, len(frames), STEPS)
-    values = np.empty(shape, np.float32)
+    values = np.empty((JOINT_VALUES + 1, JOINTS, len(frames) * STEPS), np.float32)
     _fill_joint_steps(frames, flips, velocities, values)
-    return values
+    return values.reshape(*values.shape[:2], -1, STEPS)
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
@@ -105,45 +105,58 @@ def _fill_joint_steps(
     frames: FloatArray, flips: BoolArray, velocities: bool, values: FloatArray
 ) -> None:
     # Steps are innermost throughout, so that the compiler can vectorise over them.
-    position = np.empty((STEP + 1, 3, STEPS), np.float32)
-    out = np.empty((JOINT_VALUES + 1, STEPS), np.float32)
-    for clip in range(len(frames)):
+    position = np.zeros((STEP + 1, 3, _BLOCK), np.float32)
+    out = np.empty((JOINT_VALUES + 1, _BLOCK), np.float32)
+    for first in range(0, len(frames), SAMPLE):
+        clips = frames[first : first + SAMPLE]
         for joint in range(JOINTS):
-            source = _MIRRORED[joint] if flips[clip] else joint
-            for frame in range(STEP + 1):
-                for axis in range(3):
-                    sign = np.float32(-1 if flips[clip] and axis == 0 else 1)
-                    for step in range(STEPS):
-                        position[frame, axis, step] = (
-                            sign * frames[clip, step * STEP + frame, source, axis]
-                        )
-            _mask_missing(position, out[JOINT_VALUES])
+            _gather_joint(clips, flips[first:], joint, position)
+            _mask_missing(position, out)
             for value in range(3 if velocities else JOINT_VALUES):
-                for step in range(STEPS):
+                for step in range(_BLOCK):
                     out[value, step] = position[value // 3, value % 3, step]
             if velocities:
                 _velocities_and_speeds(position, out)
             for value in range(JOINT_VALUES + 1):
-                for step in range(STEPS):
-                    values[value, joint, clip, step] = out[value, step]
+                row = values[value, joint, first * STEPS :]
+                for step in range(len(clips) * STEPS):
+                    row[step] = out[value, step]
 
 
 @njit(inline="always")
-def _mask_missing(position: FloatArray, seen: FloatArray) -> None:
+def _gather_joint(clips: FloatArray, flips: BoolArray, joint: int, position: FloatArray) -> None:
+    """Fill in one joint's `position` (frame of a step, axis, clip × step)."""
+    for clip in range(len(clips)):
+        path = clips[clip, :, _MIRRORED[joint] if flips[clip] else joint]
+        sign = np.float32(-1 if flips[clip] else 1)
+        for step in range(STEPS):
+            for frame in range(STEP + 1):
+                source, target = step * STEP + frame, clip * STEPS + step
+                position[frame, 0, target] = sign * path[source, 0]
+                position[frame, 1, target] = path[source, 1]
+                position[frame, 2, target] = path[source, 2]
+
+
+@njit(inline="always")
+def _mask_missing(position: FloatArray, out: FloatArray) -> None:
     """Zero each step with a frame missing, and the depth of a 2-D tracker's flat skeleton."""
-    for step in range(STEPS):
+    for step in range(_BLOCK):
         planar = depth = np.float32(0)
         for frame in range(STEP + 1):
             planar += position[frame, 0, step] + position[frame, 1, step]
             depth += position[frame, 2, step]
-        seen[step] = np.isfinite(planar)
-        if not np.isfinite(planar + depth):
-            position[:, 2 if np.isfinite(planar) else 0 :, step] = 0
+        out[JOINT_VALUES, step] = np.isfinite(planar)
+        for frame in range(STEP + 1):
+            for axis in range(3):
+                known = np.isfinite(planar + depth if axis == 2 else planar)
+                position[frame, axis, step] = (
+                    position[frame, axis, step] if known else np.float32(0)
+                )
 
 
 @njit(inline="always")
 def _velocities_and_speeds(position: FloatArray, out: FloatArray) -> None:
-    for step in range(STEPS):
+    for step in range(_BLOCK):
         early, late = _displacement(position, 0, 2, step), _displacement(position, 2, 4, step)
         first, second = np.sqrt(early + _TINY), np.sqrt(late + _TINY)
         for axis in range(3):

@@ -178,7 +178,7 @@ def _attention(output: Output) -> Tensor:
     both = present[:, :, None] & present[:, None]
     if output.attention is None:
         return torch.full(both.shape, torch.nan)
-    return output.attention[0].where(both, torch.nan)
+    return output.attention[0].movedim(-1, 0).where(both, torch.nan)
 
 
 def _occluded_scores(network: TeamNetwork, members: Members, batch: Batch) -> Tensor:

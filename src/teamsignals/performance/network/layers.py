@@ -72,12 +72,7 @@ class TemporalConvolution(nn.Conv1d):
         super().__init__(features, width, 3, padding=dilation, dilation=dilation)
 
     def forward(self, input: Tensor) -> Tensor:
-        # As an image one step high with its channels last, nothing has to be copied.
-        dilation = self.dilation[0]
-        image, kernel = input[:, None].movedim(-1, 1), self.weight[:, :, None]
-        return functional.conv2d(image, kernel, self.bias, 1, (0, dilation), (1, dilation))[
-            :, :, 0
-        ].mT
+        return convolve_steps(input, self.weight, self.bias, self.dilation[0])
 
 
 class TemporalNetwork(nn.Module):
@@ -93,16 +88,36 @@ class TemporalNetwork(nn.Module):
         return x
 
 
+def convolve_steps(x: Tensor, kernel: Tensor, bias: Tensor | None, dilation: int = 1) -> Tensor:
+    """Convolve (clip, step, feature) with a `kernel` (width, feature, 3), padded with zeros."""
+    # As one image with a row for each clip and its channels last, nothing has to be copied.
+    image = x.unsqueeze(0).movedim(-1, 1)
+    convolved = functional.conv2d(image, kernel[:, :, None], bias, 1, (0, dilation), (1, dilation))
+    return convolved.movedim(1, -1).squeeze(0)
+
+
+def member_shares(present: Tensor) -> Tensor:
+    """Give each of the members `present` (B, M, T) an equal share of 1."""
+    return present / present.sum(1, keepdim=True).clamp(min=1)
+
+
+def member_sum(x: Tensor, weights: Tensor) -> Tensor:
+    """Add (B, M, T, d) up over members, with `weights` (B, M, T)."""
+    return (x * weights.unsqueeze(-1)).sum(1)
+
+
 def member_mean(x: Tensor, present: Tensor) -> Tensor:
     """Average (B, M, T, d) over the members `present` (B, M, T); zero where there is nobody."""
-    return (x * (present / present.sum(1, keepdim=True).clamp(min=1))[..., None]).sum(1)
+    return member_sum(x, member_shares(present))
 
 
 def member_sd(x: Tensor, present: Tensor) -> Tensor:
     """Compute the SD as `member_mean` does the mean, with n − 1 to be fair to small teams."""
-    count = present.sum(1)[..., None]
-    variance = member_mean((x - member_mean(x, present)[:, None]).square(), present)
-    return (variance * count / (count - 1).clamp(min=1) + 1e-6).sqrt() * (count > 1)
+    count = present.sum(1, keepdim=True)
+    # The mean minimises the squares, so their gradient through it is zero.
+    deviations = x - member_mean(x.detach(), present).unsqueeze(1)
+    variance = member_sum(deviations.square(), present / (count - 1).clamp(min=1))
+    return (variance + 1e-6).sqrt() * (count.mT > 1)
 
 
 def masked_softmax(scores: Tensor, allowed: Tensor, dim: int) -> Tensor:

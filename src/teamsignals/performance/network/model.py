@@ -16,7 +16,14 @@ from teamsignals.performance.blueprint import Blueprint
 from teamsignals.performance.network import encoders, relations
 from teamsignals.performance.network.backbone import FEATURES, Backbone
 from teamsignals.performance.network.batches import Batch
-from teamsignals.performance.network.layers import masked_softmax, member_mean, member_sd
+from teamsignals.performance.network.layers import (
+    convolve_steps,
+    masked_softmax,
+    member_mean,
+    member_sd,
+    member_shares,
+    member_sum,
+)
 from teamsignals.performance.streams import SAMPLE, STEP, STEPS
 
 
@@ -80,22 +87,29 @@ class PerformanceHead(nn.Module):
         return (self.centre + self.gain * logit).sigmoid(), beta
 
 
+class _TransposedConvolution(nn.ConvTranspose1d):
+    """A transposed convolution of (clip, step, feature): a plain one with the kernel reversed."""
+
+    def forward(self, input: Tensor, output_size: list[int] | None = None) -> Tensor:
+        return convolve_steps(input, self.weight.transpose(0, 1).flip(-1), self.bias)
+
+
 class ReconstructionHead(nn.Module):
     """The auxiliary task: two transposed convolutions inside each clip, and a dense layer."""
 
     def __init__(self, latents: int, width: int, features: int) -> None:
         super().__init__()
         self.convolutions = nn.Sequential(
-            nn.ConvTranspose1d(latents, width, 3, padding=1),
+            _TransposedConvolution(latents, width, 3, padding=1),
             nn.ReLU(),
-            nn.ConvTranspose1d(width, width, 3, padding=1),
+            _TransposedConvolution(width, width, 3, padding=1),
             nn.ReLU(),
         )
         self.dense = nn.Linear(width, features)
 
     def forward(self, z: Tensor) -> Tensor:
         """Decode Z (B, T, k) to the pooled streams, (B, T, stream × d)."""
-        clips = self.convolutions(z.reshape(-1, STEPS, z.shape[-1]).mT).mT
+        clips = self.convolutions(z.reshape(-1, STEPS, z.shape[-1]))
         features: Tensor = self.dense(clips.reshape(*z.shape[:2], -1))
         return features
 
@@ -113,7 +127,7 @@ class Output(NamedTuple):
     score: Tensor  # (B,)
     latents: Tensor  # (B, T, k)
     present: Tensor  # (B, M, T): seen in any stream
-    attention: Tensor | None  # (B, T, M, M)
+    attention: Tensor | None  # (B, M, M, T)
     gates: dict[str, Tensor]  # (B, T, d) for each fused term
     time_weights: Tensor  # (B, T)
     pooled: dict[str, Tensor]  # (B, T, d) for each stream: what is fused and reconstructed
@@ -228,15 +242,18 @@ class TeamNetwork(nn.Module):
     def _attend(self, members: Members) -> tuple[dict[str, Tensor], Tensor | None]:
         """Pool each stream over members after attention, beside its spread and lagged agreement.
 
-        Returns those terms, each (B, T, d), and the attention α (B, T, M, M).
+        Returns those terms, each (B, T, d), and the attention α (B, M, M, T).
         """
         features, present = members
-        f = torch.cat([features[s] * present[s][..., None] for s in self.streams], dim=-1)
-        in_any = torch.stack([present[s] for s in self.streams]).any(0)
-        attended, alpha = self.attention(f, in_any) if self.attention else (f, None)
+        masked = [features[name] * present[name].unsqueeze(-1).float() for name in self.streams]
+        f = torch.cat(masked, dim=-1) if masked[1:] else masked[0]
+        in_any = torch.stack([present[name] for name in self.streams]).any(0)
+        alpha = self.attention(f, in_any) if self.attention else None
         terms = {}
-        for name, stream in zip(self.streams, attended.chunk(len(self.streams), -1), strict=True):
-            terms[name] = member_mean(stream, present[name])
+        for name, stream in zip(self.streams, masked, strict=True):
+            shares = member_shares(present[name])
+            weights = shares if alpha is None else relations.MemberAttention.pooling(alpha, shares)
+            terms[name] = member_sum(stream, weights)
             if self.blueprint.settings.spread:
                 terms[f"{name} spread"] = member_sd(features[name], present[name])
         if self.lagged:
@@ -259,5 +276,5 @@ def _padded(rows: Tensor, members: Tensor) -> Tensor:
     """Reshape (N, step, ...) to (B, M, T, ...), with zeros where `members` is False."""
     rows = rows.reshape(-1, SAMPLE * STEPS, *rows.shape[2:])
     padded = rows.new_zeros(members.numel(), *rows.shape[1:])
-    padded = padded.index_copy(0, members.flatten().nonzero()[:, 0], rows)
+    padded.index_copy_(0, members.flatten().nonzero()[:, 0], rows)
     return torch.unflatten(padded, 0, members.shape)

@@ -28,10 +28,16 @@ class TeamGraph(nn.Module):
 
     def forward(self, ind: Tensor, facing: Tensor, distances: Tensor, present: Tensor) -> Tensor:
         """Map F_ind, `facing` (B, M, T, 2) and `distances` (B, clip, M, M) to (B, M, T, d)."""
-        edges = edge_weights(distances).repeat_interleave(STEPS, dim=1) * present.mT[:, :, None]
-        edges = edges / edges.sum(-1, keepdim=True).clamp(min=1e-9)
-        nodes: Tensor = self.dense(torch.cat([ind, facing], dim=-1)).transpose(1, 2)
-        return (edges @ nodes).relu().transpose(1, 2)
+        edges = edge_weights(distances)
+
+        def over_neighbours(x: Tensor) -> Tensor:
+            """Sum (B, M, T, ...) along the edges, in one product for all steps of a clip."""
+            by_clip = x.reshape(*x.shape[:2], SAMPLE, -1).transpose(1, 2)
+            return (edges @ by_clip).transpose(1, 2).reshape(x.shape)
+
+        mask = present.unsqueeze(-1).float()
+        nodes = self.dense(torch.cat([ind, facing], dim=-1)) * mask
+        return (over_neighbours(nodes) * over_neighbours(mask).clamp(min=1e-9).reciprocal()).relu_()
 
 
 class MemberAttention(nn.Module):
@@ -45,12 +51,21 @@ class MemberAttention(nn.Module):
         self.bilinear = nn.Linear(width, width, bias=False)
         self.key_bias = nn.Linear(width, 1, bias=False)
 
-    def forward(self, f: Tensor, present: Tensor) -> tuple[Tensor, Tensor]:
-        """Attend over f (B, M, T, width). Return the same shape, and α (B, T, M, M)."""
+    def forward(self, f: Tensor, present: Tensor) -> Tensor:
+        """Compute α (B, M, M, T) from f (B, M, T, width)."""
         f = f.transpose(1, 2).contiguous()  # (B, T, M, width)
-        queries = self.bilinear(f) / f.shape[-1] ** 0.5 + self.key_bias.weight
-        alpha = masked_softmax(queries @ f.mT, present.mT[:, :, None], dim=-1)
-        return (alpha @ f + _RESIDUAL * f).transpose(1, 2), alpha
+        weight = self.bilinear.weight / f.shape[-1] ** 0.5
+        scores = functional.linear(f, weight, self.key_bias.weight[0]) @ f.mT
+        # With steps last, the softmax takes many of them at a time.
+        return masked_softmax(scores.movedim(1, -1).contiguous(), present.unsqueeze(1), dim=2)
+
+    @staticmethod
+    def pooling(alpha: Tensor, shares: Tensor) -> Tensor:
+        """Find each f_j's weight in a mean of the attended features, with `shares` (B, M, T).
+
+        Only that mean is used, so each member's attended features need never be computed.
+        """
+        return (shares.unsqueeze(2) * alpha).sum(1) + _RESIDUAL * shares
 
 
 class LaggedAgreement(nn.Module):
@@ -92,7 +107,10 @@ class LaggedAgreement(nn.Module):
         shifted = self._shifts(u)
         overlap = torch.unflatten(mask @ self._shifts(mask).mT, -1, (members, -1))
         steps = overlap.clamp(min=STEPS)
-        r = torch.unflatten(u @ shifted.mT, -1, (members, -1)) / steps  # (B, trace, M, M, lag)
+        # A pair's r is the reversed pair's at the opposite lag. The two together have r's whole
+        # gradient, with no pass back through `shifted`, which is the largest tensor here.
+        r = torch.unflatten(u @ shifted.detach().mT, -1, (members, -1))  # (B, trace, M, M, lag)
+        r = (r + r.transpose(2, 3).flip(-1) - r.detach()) / steps
         weights = (r * _SHARPNESS * self.log_sharpness.exp()).softmax(-1)
         others = 1 - torch.eye(members, device=u.device)[..., None]
         weights = weights * (others * overlap[..., self.reach, None] / steps)

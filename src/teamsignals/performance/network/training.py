@@ -17,6 +17,7 @@ from pydantic import BaseModel
 from safetensors import safe_open
 from safetensors.torch import load, save
 from torch import Tensor, nn
+from torch.optim.adamw import adamw
 
 from teamsignals.core.cache import is_sealed, sealing
 from teamsignals.core.errors import InputError
@@ -50,6 +51,8 @@ from teamsignals.performance.streams import SAMPLE, Streams
 _TEAMS_A_VALIDATION_TEAM = 5  # a fifth of the teams validate, by convention
 _BACKBONE_RATE = 1e-4  # the paper's, and the most that pretrained kernels are given
 _MIN_VARIANCE = 1e-6  # keeps the loss finite if the labels are all but equal
+_BETAS = (0.9, 0.999)  # AdamW's decay of its two moments, as by default in PyTorch
+_EPSILON = 1e-8  # likewise
 _STEP_EPOCHS = 10  # between the tenfold cuts of the paper's schedule, `steps`
 
 
@@ -70,6 +73,50 @@ class _State(BaseModel):
     best_epoch: int = 0
     best: _Validation | None = None
     finished: bool = False
+
+
+class _AdamW:
+    """A network's AdamW: `state` has each parameter's two moments and count of steps, by name.
+
+    PyTorch's own class imports its compiler, which would cost every worker two seconds.
+    """
+
+    def __init__(self, network: TeamNetwork) -> None:
+        self._parameters, self._settings = (
+            dict(network.named_parameters()),
+            network.blueprint.settings,
+        )
+        self.state = {
+            "first": {name: torch.zeros_like(p) for name, p in self._parameters.items()},
+            "second": {name: torch.zeros_like(p) for name, p in self._parameters.items()},
+            "steps": {name: p.new_zeros(()) for name, p in self._parameters.items()},
+        }
+
+    def minimise(self, loss: Tensor, share: float) -> None:
+        """Lower the `loss` by one step, at a `share` of the initial learning rate."""
+        found = torch.autograd.grad(loss, list(self._parameters.values()), allow_unused=True)
+        gradients = {n: g for n, g in zip(self._parameters, found, strict=True) if g is not None}
+        rate = self._settings.learning_rate
+        for pretrained, first_rate in (False, rate), (True, min(rate, _BACKBONE_RATE)):
+            names = [name for name in gradients if name.startswith("backbone.") == pretrained]
+            first, second, steps = ([part[name] for name in names] for part in self.state.values())
+            with torch.no_grad():
+                adamw(
+                    [self._parameters[name] for name in names],
+                    [gradients[name].contiguous() for name in names],
+                    first,
+                    second,
+                    [],
+                    steps,
+                    fused=True,
+                    amsgrad=False,
+                    beta1=_BETAS[0],
+                    beta2=_BETAS[1],
+                    lr=first_rate * share,
+                    weight_decay=self._settings.weight_decay,
+                    eps=_EPSILON,
+                    maximize=False,
+                )
 
 
 def fit(
@@ -175,7 +222,7 @@ def _train(
         clips = sum(clips_to_cover(found[row][-1].usable) for row in train.tolist())
         updates = max(updates, ceil(clips / SAMPLE / settings.batch))
     network = _start(blueprint, samples_as(PictureUse()), mean, variance, seed)
-    optimiser = _optimiser(network)
+    optimiser = _AdamW(network)
     run = (
         __version__,
         blueprint,
@@ -329,18 +376,8 @@ def _start(
     return network
 
 
-def _optimiser(network: TeamNetwork) -> torch.optim.Optimizer:
-    settings = network.blueprint.settings
-    from_scratch = [p for name, p in network.named_parameters() if not name.startswith("backbone.")]
-    groups = [{"params": from_scratch, "first_lr": settings.learning_rate}]
-    if network.backbone:
-        rate = min(settings.learning_rate, _BACKBONE_RATE)
-        groups.append({"params": list(network.backbone.parameters()), "first_lr": rate})
-    return torch.optim.AdamW(groups, weight_decay=settings.weight_decay, fused=True)
-
-
 def _resume(
-    path: Path, key: str, network: nn.Module, optimiser: torch.optim.Optimizer
+    path: Path, key: str, network: nn.Module, optimiser: _AdamW
 ) -> tuple[_State, dict[str, Tensor]] | None:
     """Restore `network` and `optimiser`, and return the state and the best weights.
 
@@ -359,8 +396,9 @@ def _resume(
         groups.setdefault(group, {})[key_in_group] = tensor.clone()
     network.load_state_dict(groups.pop("now"))
     best = groups.pop("best")
-    moments = {int(parameter): named for parameter, named in groups.items()}
-    optimiser.load_state_dict(optimiser.state_dict() | {"state": moments})
+    for part, named in optimiser.state.items():
+        for name, tensor in named.items():
+            tensor.copy_(groups[part][name])
     return state, best
 
 
@@ -374,7 +412,7 @@ def _epoch_rows(teams: IntArray, count: int, balance: bool, rng: Generator) -> I
 
 def _epoch(
     network: TeamNetwork,
-    optimiser: torch.optim.Optimizer,
+    optimiser: _AdamW,
     samples: list[Sample],
     labels: FloatArray,
     variance: float,
@@ -382,17 +420,13 @@ def _epoch(
 ) -> float:
     """Make one update for each batch of `samples`, and return the mean loss."""
     settings, device = network.blueprint.settings, network.head.gain.device
-    for group in optimiser.param_groups:
-        group["lr"] = group["first_lr"] * rate_share(settings, epoch)
     network.train()
     losses: list[Tensor] = []
     for first in range(0, len(samples), settings.batch):
         rows = slice(first, first + settings.batch)
         output = network(collate(samples[rows], network.blueprint, device))
         loss = network.loss(output, output.score.new_tensor(labels[rows]), variance)
-        optimiser.zero_grad()
-        torch.autograd.backward(loss)
-        optimiser.step()
+        optimiser.minimise(loss, rate_share(settings, epoch))
         losses.append(loss.detach())
     mean = float(torch.stack(losses).mean())
     if not np.isfinite(mean):
@@ -406,11 +440,11 @@ def _write_checkpoint(
     path: Path,
     state: _State,
     network: nn.Module,
-    optimiser: torch.optim.Optimizer,
+    optimiser: _AdamW,
     best: dict[str, Tensor],
 ) -> None:
     """Save the current and best weights, the optimiser and the state, in one safetensors file."""
-    groups = {"now": network.state_dict(), "best": best, **optimiser.state_dict()["state"]}
+    groups = {"now": network.state_dict(), "best": best, **optimiser.state}
     tensors = {
         f"{group}/{name}": tensor.cpu().contiguous()
         for group, named in groups.items()

@@ -194,9 +194,9 @@ def test_a_users_signal_is_theirs_whatever_it_is_called(kind, name, in_tables):
 
 
 class PicklingExecutor(ThreadPoolExecutor):
-    def submit(self, work, task):
-        work, task = pickle.loads(pickle.dumps((work, task)))
-        return super().submit(lambda: pickle.loads(pickle.dumps(work(task))))
+    def submit(self, *call):
+        work, *arguments = pickle.loads(pickle.dumps(call))
+        return super().submit(lambda: pickle.loads(pickle.dumps(work(*arguments))))
 
 
 def test_workers_write_the_same_files(monkeypatch):

@@ -35,6 +35,8 @@ SEGMENT_KEYS = ["meeting", "start", "end"]  # the first columns of segments and 
 CURVE_COLUMNS = {"signal": "str", "person": "str", "time": "float", "value": "float"}
 
 
+_FEW_ROWS = 300  # that take as long to convert as pandas takes to select some
+
 Row: TypeAlias = Any  # a table's row, with its columns as attributes
 
 
@@ -156,10 +158,11 @@ class MeetingResult:
 
 def rows(table: pd.DataFrame, which: BoolArray | None = None) -> list[Row]:
     """List all rows, or `which`, as named tuples, in a third of the time of `itertuples`."""
-    names = table.columns.tolist()
-    chosen = table if which is None else table.take(np.flatnonzero(which))
-    columns = (column.tolist() for _, column in chosen.items())
-    return list(map(_row_type(tuple(names))._make, zip(*columns, strict=True)))
+    if which is not None and len(table) > _FEW_ROWS:
+        return rows(table[which])
+    cells = table.to_numpy(object)
+    chosen = cells if which is None else cells[which]
+    return list(map(_row_type(tuple(table.columns.tolist()))._make, chosen.tolist()))
 
 
 def study_types(results: Iterable[MeetingResult]) -> dict[str, SignalType]:

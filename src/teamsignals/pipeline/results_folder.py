@@ -240,7 +240,7 @@ def _stage(path: Path, content: Content) -> str:
             file.write(content)
         else:
             shutil.copyfileobj(content, file)
-    return sha256(path)
+    return hashlib.sha256(content).hexdigest() if isinstance(content, bytes) else sha256(path)
 
 
 def _hash_if_present(path: Path) -> str | None:

@@ -3,6 +3,8 @@
 from collections import defaultdict
 from math import isnan
 
+import numpy as np
+
 from teamsignals.core.results import MeetingResult, rows
 from teamsignals.core.signal_types import TURNS
 from teamsignals.core.terms import TEAM_TEST
@@ -29,7 +31,7 @@ def _tiers(result: MeetingResult) -> dict[str, list[Row]]:
     teams, segments = result.tables.teams, result.tables.segments
     for turn in rows(result.tables.turns):
         tiers[turn.person or "unknown speaker"].append((turn.start, turn.end, "speech"))
-    for row in rows(teams, teams["measure"].isin([TEAM_TEST["measure"], *_TALK]).to_numpy()):
+    for row in rows(teams, np.isin(teams["measure"].to_numpy(), [TEAM_TEST["measure"], *_TALK])):
         synchrony = (row.measure, row.statistic) == (TEAM_TEST["measure"], TEAM_TEST["statistic"])
         talk = row.signal == TURNS.name and row.measure in _TALK
         if (synchrony or talk) and row.scope == "segment" and not isnan(row.value):
@@ -37,7 +39,7 @@ def _tiers(result: MeetingResult) -> dict[str, list[Row]]:
             text = " ".join(f"{key}={v:.3g}" for key, v in figures.items() if not isnan(v))
             tier = ".".join(filter(None, (row.signal, row.channel, row.measure)))
             tiers[tier].append((row.start, row.end, text))
-    for name in (name for name in _SHARES if name in segments):
+    for name in (name for name in segments.columns.tolist() if name in _SHARES):
         known = segments[["start", "end", name]].dropna().to_numpy().tolist()
         tiers[name] += [(start, end, f"{share:.3g}") for start, end, share in known]
     return tiers

@@ -7,7 +7,7 @@ from itertools import compress
 from typing import TypeAlias
 
 import numpy as np
-import pandas as pd
+from numpy.typing import NDArray
 
 from teamsignals.core import scratch
 from teamsignals.core.evidence import Data, Evidence
@@ -22,7 +22,7 @@ from teamsignals.core.intervals import (
     union_of,
 )
 from teamsignals.core.samples import Samples, Series
-from teamsignals.core.signal import Signal, people_of, with_people
+from teamsignals.core.signal import FloatArray, Signal, people_of, with_people
 from teamsignals.core.signal_types import TURNS, WORDS
 from teamsignals.core.study import Kind, Meeting
 from teamsignals.sensing.annotations import AnnotationFile, place_annotations
@@ -160,6 +160,22 @@ def _trim_samples(samples: Samples, kept: _KeptOfPerson) -> Samples | None:
 
 def _trim_intervals(intervals: Intervals, kept: _KeptOfPerson) -> Intervals | None:
     """Clip intervals to the time kept. One that spans a break is cut in two."""
+    rows, start, end, observed = _clipped(intervals, kept)
+    if not observed:
+        return None
+    order = start.argsort(kind="stable")
+    table = intervals.table
+    if not np.array_equal(rows[order], np.arange(len(table))):
+        table = table.take(rows[order]).reset_index(drop=True)
+    elif np.array_equal(np.column_stack([start, end])[order], intervals.times):
+        return Intervals(table.reset_index(drop=True), observed)
+    return Intervals(table.assign(start=start[order], end=end[order]), observed)
+
+
+def _clipped(
+    intervals: Intervals, kept: _KeptOfPerson
+) -> tuple[NDArray[np.intp], FloatArray, FloatArray, dict[str, Spans]]:
+    """List the row, start and end of each piece in the time kept, and when people were observed."""
     people, (start, end), observed = intervals.people, intervals.times.T, {}
     rows, starts, ends = [np.empty(0, np.intp)], [np.empty(0)], [np.empty(0)]
     for person in intervals.observed:
@@ -173,21 +189,14 @@ def _trim_intervals(intervals: Intervals, kept: _KeptOfPerson) -> Intervals | No
             rows.append(inside)
             starts.append(np.maximum(start[inside], first))
             ends.append(np.minimum(end[inside], last))
-    if not observed:
-        return None
-    start, end = np.concatenate(starts), np.concatenate(ends)
-    order = start.argsort(kind="stable")
-    taken = np.concatenate(rows)[order]
-    columns = {name: column.values[taken] for name, column in intervals.table.items()}
-    return Intervals(pd.DataFrame(columns | {"start": start[order], "end": end[order]}), observed)
+    return np.concatenate(rows), np.concatenate(starts), np.concatenate(ends), observed
 
 
 def _people_in(evidence: Evidence, spans: Spans) -> set[str]:
     """Find those who have an interval or a value of a signal in `spans`."""
     people: set[str] = set()
     for intervals in evidence.intervals.values():
-        if (inside := _trim_intervals(intervals, lambda _: spans)) is not None:
-            people.update(inside.people)
+        people.update(intervals.people[_clipped(intervals, lambda _: spans)[0]])
     for signal in evidence.signals.values():
         known = np.isfinite(signal.values).reshape(*signal.shape[:2], -1).any(axis=2)
         present = known[covered(spans, signal.attrs["rate"], len(signal))].any(axis=0)

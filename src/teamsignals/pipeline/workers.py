@@ -25,6 +25,10 @@ Report: TypeAlias = Callable[[float], None]
 # Meetings run threads themselves; a pool for matrix products in each would only contend with them.
 _SINGLE_THREADED = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 
+# By convention: enough batches to share out evenly, and none large in memory.
+_MIN_BATCHES = 64
+_MAX_BATCH = 16  # tasks
+
 _report_queue: Any = None  # in a worker, the queue to its parent
 
 
@@ -125,8 +129,12 @@ def map_ahead(
     """Do as `map` does, but have a `pool` start on all tasks now, while this process goes on."""
     if pool is None:
         return map(work, tasks)
-    futures = deque(pool.executor.submit(work, task) for task in tasks)
-    return (futures.popleft().result() for _ in range(len(futures)))
+    # In batches, as a worker waits for this process, which is busy, at every exchange.
+    listed = list(tasks)
+    size = min(ceil(len(listed) / _MIN_BATCHES), _MAX_BATCH) or 1
+    batches = (listed[first : first + size] for first in range(0, len(listed), size))
+    futures = deque(pool.executor.submit(_run_batch, work, batch) for batch in batches)
+    return (outcome for _ in range(len(futures)) for outcome in futures.popleft().result())
 
 
 @contextmanager
@@ -170,6 +178,10 @@ def start_worker(serve: Callable[[Any], None]) -> tuple[Any, Any]:
     process.start()
     theirs.close()
     return process, ours
+
+
+def _run_batch(work: Callable[[Task], Outcome], tasks: list[Task]) -> list[Outcome]:
+    return list(map(work, tasks))
 
 
 def _serve_pipe(serve: Callable[[Any], None], pipe: Any, lifeline: Any) -> None:

@@ -129,6 +129,8 @@ def seating(
     Rows are named by their place in recordings.csv. Each of the "stays" is one row's box.
     """
     name, rows = result.meeting.name, recordings.rows[result.meeting.name]
+    if not result.meeting.of_kind("video", "audio"):
+        return None
     filmed = {place: row for place, row in rows.items() if row.kind == "video"}
     cameras: dict[Path, Spec] = {}
     for number, view in enumerate(result.views):

@@ -84,7 +84,9 @@ class MeetingLookup:
             self.observed.setdefault(TURNS.name, silence.coverage)
 
         self.shares = self.values(TURNS.name, "speaking_share")
-        self.named_speech = bool(self.shares or (result.tables.turns["person"] != UNKNOWN).any())
+        self.named_speech = bool(
+            self.shares or set(result.tables.turns["person"].tolist()) - {UNKNOWN}
+        )
         self.unattributed = _unattributed_share(result)
 
         self.curves = in_order(result.curves["signal"].unique(), self.types)
@@ -117,7 +119,7 @@ class MeetingLookup:
         for row in rows(pairs, _whole(pairs)):
             if row.channel in channels:
                 self.pairs[row.signal, row.measure].append(row)
-        for row in rows(teams, _whole(teams) | (teams["measure"].values == SYNCHRONY)):
+        for row in rows(teams, _whole(teams) | (teams["measure"].to_numpy() == SYNCHRONY)):
             wanted = row.statistic in (terms.TEAM_TEST["statistic"], terms.WHOLE_TEAM)
             if wanted and row.channel in channels:
                 if row.scope == "meeting":
@@ -141,7 +143,7 @@ def in_order(signals: Iterable[str], types: SignalTypes) -> list[str]:
 
 def _whole(table: pd.DataFrame) -> BoolArray:
     """Mark the rows that are of the whole meeting."""
-    return np.asarray(table["scope"].values == "meeting")
+    return np.asarray(table["scope"].to_numpy() == "meeting")
 
 
 def _unattributed_share(result: MeetingResult) -> float:

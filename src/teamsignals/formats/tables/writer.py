@@ -144,7 +144,8 @@ def _csv_fields(column: pd.Series) -> pa.Array:
         texts = pc.cast(pa.array(column, from_pandas=True), pa.string())
         return pc.fill_null(pc.utf8_upper(texts) if column.dtype.kind == "b" else texts, "")
     texts = pa.table({"": column.astype("str")}).column(0).combine_chunks()
-    texts = pc.utf8_trim_whitespace(pc.fill_null(texts.cast(pa.string()), ""))
+    coded = pc.fill_null(texts.cast(pa.string()), "").dictionary_encode()  # most texts repeat
+    texts = pc.utf8_trim_whitespace(coded.dictionary)
     if (formula := matches(texts, CELL_START + FORMULA_START)).any():
         formula = formula & ~matches(texts, f"^{NUMBER}$")
         guarded = pc.replace_substring_regex(texts, CELL_START + FORMULA_START, r"\1'\2")
@@ -152,7 +153,7 @@ def _csv_fields(column: pd.Series) -> pa.Array:
     if (special := matches(texts, r'[",;|\t\r\n]')).any():
         quoted = pc.binary_join_element_wise('"', pc.replace_substring(texts, '"', '""'), '"', "")
         texts = pc.if_else(special, quoted, texts)
-    return texts
+    return texts.take(coded.indices)
 
 
 def _write_sheet(sheet: Any, rows: pd.DataFrame, header_style: object) -> None:

@@ -210,11 +210,10 @@ def _evenness_influence(result: MeetingResult, spans: FloatArray) -> FloatArray:
     A segment's own evenness will not do: it is 0 throughout if all give equally long talks.
     """
     table = result.tables.people
-    rows = (table["measure"] == "speaking_time").to_numpy()
-    rows = rows & ~np.isnan(table["value"].to_numpy())
+    rows = table["measure"].to_numpy() == "speaking_time"
+    rows &= ~np.isnan(table["value"].to_numpy())
     scope, person, start, end, value = (
-        np.asarray(table[name].values[rows])
-        for name in ("scope", "person", "start", "end", "value")
+        table[name].to_numpy()[rows] for name in ("scope", "person", "start", "end", "value")
     )
     people = person[scope == "meeting"]
     row, column = np.nonzero((scope != "meeting")[:, None] & (person[:, None] == people))

@@ -105,7 +105,8 @@ class _Rewriter:
         elif output in self._limits:
             self._centres[output] = self._channel_means(output)
         if kind in _CHANNEL_AXIS:
-            inputs[1:] = self._weights_and_bias(*layer.inputs, output, _CHANNEL_AXIS[kind])
+            source, weights, bias = layer.inputs
+            inputs[1:] = self._weights_and_bias(source, weights, bias, output, _CHANNEL_AXIS[kind])
         layer.inputs, layer.outputs = inputs, [self._twin(output)]
         self._only_integers.add(output)
 

@@ -87,14 +87,14 @@ def detect_bodies(picture: NDArray[np.uint8], min_score: float) -> FloatArray:
     return points[:, [0, 2, 3]] + anchors[:, None]
 
 
-def estimate_pose(picture: NDArray[np.uint8], *, exact: bool = False) -> Landmarks:
+def estimate_pose(picture: NDArray[np.uint8], *, quantised: bool = False) -> Landmarks:
     """Estimate the pose of whoever has their hips at the centre of `LANDMARK_PIXELS`.
 
-    Unless it must be `exact`, the model is quantised, which halves its cost. Its joints then differ
-    by about as much as a camera's noise moves them.
+    The `quantised` model costs half as much. Its joints differ by about as much as a camera's noise moves
+    them.
     """
     scaled = picture * np.float32(1 / 255)
-    points, presence, _, heatmaps, world = _run(POSE_LANDMARKS, scaled, quantised=not exact)
+    points, presence, _, heatmaps, world = _run(POSE_LANDMARKS, scaled, quantised)
     points = points.reshape(-1, 5)  # x, y, z, visibility and presence; 33 and 34 frame the body
     joints = np.empty((JOINTS, 6), np.float32)
     joints[:, :2] = _refine(points[:JOINTS, :2] / LANDMARK_PIXELS, heatmaps)

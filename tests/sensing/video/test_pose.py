@@ -108,9 +108,9 @@ def test_the_quantised_model_agrees_with_the_exact_one(data):
     for seat in Box(120, 35, 170, 325), Box(395, 45, 170, 315):
         x, y, side = find_occupant(frame, seat, []).square
         picture = frame.colour((x - side / 2, y - side / 2, side, side), 256, 256)
-        exact, quick = (blazepose.estimate_pose(picture, exact=e).joints for e in (True, False))
+        exact, quick = (blazepose.estimate_pose(picture, quantised=q).joints for q in (False, True))
         away = np.linalg.norm(exact[:, XY] - quick[:, XY], axis=1) / body_size(exact)
         assert 0 < away[exact[:, VISIBILITY] > 0.5].max() < 0.05
     for level in 0, 255:
         blank = np.full((256, 256, 3), level, np.uint8)
-        assert blazepose.estimate_pose(blank).presence < 0.2
+        assert blazepose.estimate_pose(blank, quantised=True).presence < 0.2

@@ -123,11 +123,11 @@ def estimate_pose(
     hidden: Sequence[Box] = (),
     min_score: float = _MIN_SCORE,
     *,
-    exact: bool = False,
+    quantised: bool = False,
 ) -> Pose | None:
     """Run the pose model on `square`, with the `hidden` boxes blacked out; None for nobody."""
     picture = _model_input(frame, square, blazepose.LANDMARK_PIXELS, hidden)
-    output = blazepose.estimate_pose(picture, exact=exact)
+    output = blazepose.estimate_pose(picture, quantised=quantised)
     if output.presence < min_score:
         return None
     output.joints[:, XY] = square.to_pixels(output.joints[:, XY])

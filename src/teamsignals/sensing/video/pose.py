@@ -50,6 +50,7 @@ _MAX_DRIFT = 0.85  # ticks, times the share of the arms' joints on which they di
 _CHECKPOINT_PRESENCE = 0.5  # score under which a checkpoint detects the person anew
 _MIN_PRESENCE = 0.2  # score needed between checkpoints
 _MAX_ROI_SHIFT = 0.3  # shoulder widths that the neck moves before a checkpoint moves the ROI
+_NEAR_LIMIT = 0.9  # of those two, from which the exact model decides
 _ROI_STEP = 0.5  # shoulder widths by which flow moves the ROI in between
 _MAX_RETRY_TICKS = 45  # between attempts on an empty seat
 _MAX_RESTING_TICKS = 40  # for which checkpoints skip the model while a box is unchanged
@@ -67,8 +68,8 @@ class PoseRecord:
 class PoseExtractor:
     """Track one skeleton in each box.
 
-    With `every_frame`, the exact model runs at every tick. It is shown nothing outside a
-    close-up, nor outside a box that is one of a call's `tiles`.
+    With `every_frame`, the model runs at every tick. It is shown nothing outside a close-up,
+    nor outside a box that is one of a call's `tiles`.
     """
 
     RECORD: ClassVar[type] = PoseRecord
@@ -154,7 +155,7 @@ class _PersonTracker:
         if row >= self._checkpoint:
             self._run_checkpoint(tick)
         elif self._roi_pose and (self._every_frame or self._is_lost(row)):
-            self._anchor(self._estimate(tick, exact=self._every_frame))
+            self._anchor(self._estimate(tick))
 
     def close(self) -> None:
         if len(self._pending) > 1:
@@ -196,14 +197,13 @@ class _PersonTracker:
             self._pending = [tick]
             return
         person, roi_pose = self._estimate(tick), self._roi_pose
+        if person and roi_pose and not self._every_frame and _may_move_roi(person, roi_pose):
+            person = self._estimate(tick, exact=True)
         if person is None or roi_pose is None or person.presence < _CHECKPOINT_PRESENCE:
             self._confined = self._tile or is_close_up(tick.frame, tick.box)
             person = roi_pose = find_occupant(tick.frame, tick.box, self._hidden(tick))
-        elif math.dist(person.neck, roi_pose.neck) > _MAX_ROI_SHIFT * person.head.size:
+        elif _neck_shift(person, roi_pose) > _MAX_ROI_SHIFT:
             roi_pose = person._replace(square=person.next_square)
-        if person and self._every_frame:  # after the ROI is chosen, so that it is as without
-            shown = tick._replace(roi_pose=person, joints=person.joints)
-            person = self._estimate(shown, exact=True) or person
         self._anchor(person)
         self._roi_pose = roi_pose
         if person is None:
@@ -214,9 +214,11 @@ class _PersonTracker:
         return boxes_outside(tick.box) if self._confined else []
 
     def _estimate(self, tick: _TrackedTick, *, exact: bool = False) -> Pose | None:
+        """Run the model: the quantised one, unless the result must be `exact` to move the ROI."""
         if (roi := tick.roi) is None:
             return None
-        person = estimate_pose(tick.frame, roi, self._hidden(tick), _MIN_PRESENCE, exact=exact)
+        quantised, hidden = not (exact or self._every_frame), self._hidden(tick)
+        person = estimate_pose(tick.frame, roi, hidden, _MIN_PRESENCE, quantised=quantised)
         return person if person and sits_in(person, tick.box) else None
 
     def _store(self, row: int, person: Pose | None) -> None:
@@ -257,6 +259,16 @@ class _PersonTracker:
         pixels, metres = (np.hypot(*trunk[:, part].std(axis=0)[:2]) for part in (XY, WORLD))
         between[..., WORLD][..., :2] += detour * metres / pixels
         self._joints[rows[1:-1]] = between
+
+
+def _neck_shift(person: Pose, roi_pose: Pose) -> float:
+    return math.dist(person.neck, roi_pose.neck) / person.head.size
+
+
+def _may_move_roi(person: Pose, roi_pose: Pose) -> bool:
+    """Check whether a quantised result is near enough to a limit for the exact one to pass it."""
+    shift = _neck_shift(person, roi_pose) / _MAX_ROI_SHIFT
+    return max(shift, _CHECKPOINT_PRESENCE / person.presence) > _NEAR_LIMIT
 
 
 def _drifted_share(first: FloatArray, last: FloatArray, arrival: FloatArray) -> float:

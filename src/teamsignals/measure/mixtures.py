@@ -38,12 +38,14 @@ class Mixture(NamedTuple):
 
 
 class _Person:
-    """One person's samples, of shape (dimension, sample), and models of parts of them."""
+    """One person's complete samples, of shape (dimension, sample), and models of parts of them."""
 
     def __init__(self, series: Series, rate: float, settings: Settings) -> None:
         self.time = series.time
         self.values = np.ascontiguousarray(series.values.T, np.result_type(series.values, "f4"))
-        self._instants = np.unique(self.time)
+        if not (complete := np.isfinite(self.values).all(axis=0)).all():
+            self.time, self.values = self.time[complete], self.values.compress(complete, axis=1)
+        self._instants = self.time[np.diff(self.time, prepend=-np.inf) > 0]
         self._needed = settings.mixtures.min_seconds * rate
         self._settings = settings
 
@@ -63,7 +65,8 @@ class _Person:
             return None
         first, last = np.searchsorted(self.time, (start, end))
         rest = _evenly_spaced(len(self.time) - (last - first), _MAX_BASELINE_SAMPLES)
-        return self._fit(self.values.take(np.where(rest < first, rest, rest + last - first), 1))
+        rest[rest.searchsorted(first) :] += last - first
+        return self._fit(self.values.take(rest, axis=1, mode="clip"))  # which checks no bounds
 
     def _instants_in(self, start: float, end: float) -> int:
         return int(self._instants.searchsorted(end) - self._instants.searchsorted(start))
@@ -98,7 +101,7 @@ def mixture_measures(
         Each of `MIXTURE_MEASURES`, as the mean of both directions. It is NaN if either person lacks
         samples, and on the diagonal.
     """
-    people = [_Person(_complete_samples(samples), rate, settings) for samples in series]
+    people = [_Person(samples, rate, settings) for samples in series]
     directed = np.full((len(MIXTURE_MEASURES), len(segments), len(people), len(people)), np.nan)
     for index, (start, end) in enumerate(segments):
         present = [i for i, person in enumerate(people) if person.has_enough(start, end)]
@@ -127,12 +130,6 @@ def fit_mixture(values: FloatArray, *, components: int, floor: float, seed: int)
 def log_likelihood(values: FloatArray, mixture: Mixture) -> FloatArray:
     """Score each sample under a mixture, in nats per dimension."""
     return _expect(np.ascontiguousarray(values, float), mixture)[0] / len(values)
-
-
-def _complete_samples(series: Series) -> Series:
-    """Keep the samples that have all their values."""
-    known = np.isfinite(series.values).all(axis=1)
-    return series if known.all() else Series(series.time[known], series.values[known])
 
 
 def _directed_measures(
@@ -194,7 +191,8 @@ def _evenly_spaced(count: int, limit: int) -> IntArray:
 def _converge(values: FloatArray, count: int, floor: float, seed: int) -> FloatArray:
     """Run EM until it gains no more, and give the posteriors, shape (component, sample)."""
     # Single precision takes half the time, and is enough for values about their mean.
-    centred = (values - values.mean(axis=1, keepdims=True)).astype(np.float32)
+    centred = np.empty(values.shape, np.float32)
+    _centre(values, centred)
     posteriors = np.zeros((count, centred.shape[1]), np.float32)
     _kmeans_plus_plus(centred, _draws(seed, count), posteriors)
     return posteriors[: _iterate(centred, posteriors, floor)]
@@ -219,6 +217,16 @@ def _maximise(values: FloatArray, posteriors: FloatArray, floor: float) -> Mixtu
     means, variances = np.empty((2, len(posteriors), len(values)), values.dtype)
     kept = _fill_mixture(values, posteriors, floor, weights, means, variances)
     return Mixture(weights[:kept], means[:kept], variances[:kept])
+
+
+@numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+def _centre(values: FloatArray, centred: FloatArray) -> None:
+    for j in range(len(values)):
+        row, total = values[j], 0.0
+        for i in range(len(row)):
+            total += row[i]
+        for i in range(len(row)):
+            centred[j, i] = row[i] - total / len(row)
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")

@@ -90,8 +90,8 @@ def detect_bodies(picture: NDArray[np.uint8], min_score: float) -> FloatArray:
 def estimate_pose(picture: NDArray[np.uint8], *, quantised: bool = False) -> Landmarks:
     """Estimate the pose of whoever has their hips at the centre of `LANDMARK_PIXELS`.
 
-    The `quantised` model costs half as much. Its joints differ by about as much as a camera's noise moves
-    them.
+    The `quantised` model costs half as much. Its joints differ by about as much as a camera's
+    noise moves them.
     """
     scaled = picture * np.float32(1 / 255)
     points, presence, _, heatmaps, world = _run(POSE_LANDMARKS, scaled, quantised)

@@ -10,7 +10,7 @@ from functools import cached_property
 from itertools import zip_longest
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
+import scipy
 
 from teamsignals.core.intervals import UNKNOWN, Spans, covered, union
 from teamsignals.core.signal import BoolArray, FloatArray, IntArray, runs
@@ -134,7 +134,7 @@ def _votes(utterances: Utterances, starts: IntArray, centroids: FloatArray) -> F
         spare = np.flatnonzero(~np.isin(np.arange(voices), matches[window]))
         shared = heard.T @ by_sound[start : start + WINDOW, spare]
         here, weights = votes[start : start + WINDOW], np.full(len(free), _UNMATCHED_WEIGHT)
-        for row, column in zip(*linear_sum_assignment(-shared), strict=True):
+        for row, column in zip(*scipy.optimize.linear_sum_assignment(-shared), strict=True):
             if shared[row, column] > 0:
                 here[:, spare[column]] += heard[:, row]
                 weights[row] = 0
@@ -154,7 +154,7 @@ def _match(
     present = np.flatnonzero(owned.any(axis=1))
     trust = speaker_encoder().reliability(owned[present].sum(axis=1) / FRAME_RATE)
     scores = unit(owned[present] @ embeddings) @ centroids.T * trust[:, None]
-    rows, columns = linear_sum_assignment(-scores)
+    rows, columns = scipy.optimize.linear_sum_assignment(-scores)
     matches = np.full(LOCAL_SPEAKERS, len(centroids))
     matches[present[rows]] = columns
 

@@ -15,8 +15,8 @@ from itertools import count
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy import signal
 
 from teamsignals.core.errors import Note
 from teamsignals.core.intervals import (
@@ -88,7 +88,7 @@ class _SoundMarks:
     def _mean_at_each_frame(self, weights: FloatArray) -> FloatArray:
         kernel = np.zeros(_FRAMES)
         kernel[::_STEP] = weights / _BITS
-        return np.asarray(signal.oaconvolve(self._rising, kernel[::-1], mode="valid"))
+        return np.asarray(scipy.signal.oaconvolve(self._rising, kernel[::-1], mode="valid"))
 
 
 class NamedVoices(NamedTuple):

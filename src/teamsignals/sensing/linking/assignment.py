@@ -5,8 +5,8 @@ from collections.abc import Callable, Collection, Mapping
 from typing import TypeAlias
 
 import numpy as np
+import scipy
 from scipy.ndimage import binary_opening, uniform_filter1d
-from scipy.optimize import linear_sum_assignment
 from scipy.special import logsumexp
 
 from teamsignals.core.intervals import UNKNOWN, Spans, contains, duration, union, union_of, without
@@ -117,7 +117,8 @@ class _Scene:
         free = np.array([seat not in owners for seat in self.seats])
         # No gain is off camera. Its logarithm, as two sure links beat one that is surer still.
         gain = np.log1p((evidence - _STRONG).clip(0)) * free
-        for row, face in zip(*linear_sum_assignment(gain, maximize=True), strict=True):
+        best = scipy.optimize.linear_sum_assignment(gain, maximize=True)
+        for row, face in zip(*best, strict=True):
             if gain[row, face]:
                 owners[names[row]], free[face] = self.seats[face], False
         for name, face in zip(names, evidence.argmax(axis=1), strict=True):

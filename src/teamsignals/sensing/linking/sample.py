@@ -15,8 +15,9 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy import ndimage, signal
+from scipy import ndimage
 
 from teamsignals.core.intervals import (
     UNKNOWN,
@@ -164,7 +165,8 @@ def read_windows(
 def sound_features(excerpt: FloatArray) -> FloatArray:
     """Measure, every 10 ms of sound with its `CONTEXT`, the vowel band's power and 13 MFCCs."""
     steps = (len(excerpt) - 2 * CONTEXT) // HOP
-    band = signal.sosfiltfilt(signal.butter(3, _VOWEL_BAND, "band", fs=RATE, output="sos"), excerpt)
+    band_pass = scipy.signal.butter(3, _VOWEL_BAND, "band", fs=RATE, output="sos")
+    band = scipy.signal.sosfiltfilt(band_pass, excerpt)
     power = ndimage.uniform_filter1d(band**2, RATE // FACE_RATE)[CONTEXT::HOP].clip(0)
     return np.column_stack([power[:steps], lr_asd.mfccs(excerpt[CONTEXT:])[:steps]])
 

@@ -57,6 +57,12 @@ def test_every_skeleton_stays_with_its_person(four):
     assert set(four.views[0].skeletons) == set(four.views[0].seats) == {"P1", "P2", "P3", "P4"}
 
 
+def test_people_in_a_split_screen_have_no_distance_or_orientation(data, folder):
+    evidence = watch(folder, Source("video", data / "conversations" / "three-tiles.mp4"))
+    assert evidence.signals["head_movement"].sizes["person"] == 3
+    assert not {"distance", "orientation"} & set(evidence.signals)
+
+
 def test_sparse_inference_agrees_with_the_model_run_on_every_frame(four, folder):
     rows = four.sources
     ours, full = (e.pose.values[..., :2] for e in (four, watch(folder, *rows, every_frame=True)))

@@ -58,7 +58,7 @@ class Body(NamedTuple):
     joints: FloatArray  # a `core.scratch` array, to be read through `skeleton`
     trusted: BoolArray  # whether the step to a tick is the person's, and not the camera's
     motion: FloatArray | None = None
-    tile: bool = False  # of a call, so that their place in the picture means nothing
+    tile: bool = False  # of a call or a split screen, where their place means nothing
     extracted: Mapping[str, Any] = {}  # by signal, what it took from the pass over the pixels
 
     @property

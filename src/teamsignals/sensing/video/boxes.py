@@ -69,13 +69,14 @@ class SeatedVideo(NamedTuple):
     """A video with its resolved rows, each a track segment: a person, a box, and from and to.
 
     In a `call`, the boxes are the tiles of a gallery. `fixed` boxes were each measured on their
-    own, as a live session does, and make no routes.
+    own, as a live session does, and make no routes. A `split` screen shows several cameras.
     """
 
     video: "Video"
     rows: list[Source]
     call: bool = False
     fixed: bool = False
+    split: bool = False
 
     @property
     def segments(self) -> list[TrackSegment]:

@@ -258,7 +258,8 @@ def bodies_of(
         extracted = _extract_signals(SeatRecords(records, in_piece, motion, observed))
         for name, values in pixel_values.items():
             extracted[name] = np.where(observed[span], values[span, seat], np.nan)
-        bodies.append(Body(row, row.person, ticks, joints, trusted, energy, shot.call, extracted))
+        tile = shot.call or shot.split
+        bodies.append(Body(row, row.person, ticks, joints, trusted, energy, tile, extracted))
         masks = ~clear, clear & ~usable, usable, usable & present.taken, usable & present.tracked
         tallies[row.person] = tallies[row.person].plus(*(counted & mask for mask in masks))
     shared = {row.person for row, seat in zip(rows, columns, strict=True) if seat in motion.shared}

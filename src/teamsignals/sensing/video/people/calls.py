@@ -47,10 +47,11 @@ class Call(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _CallCheck:
-    """The cached result of `_resembles_call`."""
+class _FirstLook:
+    """What a few frames of a video show, as it is cached."""
 
     resembles_call: bool
+    split: bool  # as in `Layout`
 
 
 def detect_call(video: Video, job: Job, kept: KeptVideo | None = None) -> Call | None:
@@ -58,13 +59,7 @@ def detect_call(video: Video, job: Job, kept: KeptVideo | None = None) -> Call |
 
     A camera's video costs only a few keyframes.
     """
-    check = job.cache.step(_CallCheck, video.path, (), lambda: _CallCheck(_resembles_call(video)))
-    if not check.resembles_call and kept and 2 * kept.seconds < video.duration:
-        key = kept.spans.tolist()  # those keyframes may all have missed it
-        check = job.cache.step(
-            _CallCheck, video.path, key, lambda: _CallCheck(_resembles_call(video, kept))
-        )
-    if not check.resembles_call:
+    if not _first_look(video, job, kept).resembles_call:
         return None
     quietly = replace(job, advance=lambda kind, seconds: job.advance(kind, 0.0))
     (pieces,) = extract(video, plan(video, []), [Step(TileExtractor)], quietly)
@@ -73,15 +68,29 @@ def detect_call(video: Video, job: Job, kept: KeptVideo | None = None) -> Call |
     return _kept_call(concatenate_records(pieces), kept)
 
 
+def is_split_screen(video: Video, job: Job, kept: KeptVideo | None = None) -> bool:
+    """Check whether people appear in separate pictures, even if the video is no call's."""
+    return _first_look(video, job, kept).split
+
+
 def call_from_samples(samples: TileSamples, video: Video) -> Call | None:
     """Track a call from the samples of its tiles, as a live session has them."""
     gallery = track_gallery(samples, Box(0, 0, video.width, video.height))
     return gallery and Call(gallery.people, list(_notes(video, *gallery, video.duration)))
 
 
-def _resembles_call(video: Video, kept: KeptVideo | None = None) -> bool:
+def _first_look(video: Video, job: Job, kept: KeptVideo | None) -> _FirstLook:
+    look = job.cache.step(_FirstLook, video.path, (), lambda: _look_at(video))
+    if not look.resembles_call and kept and 2 * kept.seconds < video.duration:
+        key = kept.spans.tolist()  # those keyframes may all have missed it
+        return job.cache.step(_FirstLook, video.path, key, lambda: _look_at(video, kept))
+    return look
+
+
+def _look_at(video: Video, kept: KeptVideo | None = None) -> _FirstLook:
     """Check if a few frames show tiles, or one face at a time against different backdrops."""
     close_ups: list[Pixels] = []
+    split = False
 
     def frames() -> Iterator[Frame]:
         keyframes = 0
@@ -94,14 +103,15 @@ def _resembles_call(video: Video, kept: KeptVideo | None = None) -> bool:
 
     for frame in sample_kept_frames(kept, _KEYFRAME_RANGE[0]) if kept else frames():
         layout = detect_layout(frame, colour_picture(frame))
+        split |= layout.split
         if layout.call:
-            return True
+            return _FirstLook(True, split)
         if max((len(tile.faces) for tile in layout.tiles), default=0) == 1:
             close_ups.append(small_grey(frame))
     changes = (
         frame_difference(*pair)[0][np.maximum(*pair) > 0] for pair in combinations(close_ups, 2)
     )
-    return any(np.median(change) > _MIN_SCENE_CHANGE for change in changes)
+    return _FirstLook(any(np.median(change) > _MIN_SCENE_CHANGE for change in changes), split)
 
 
 def _keyframes(video: Video) -> Iterator[Frame]:

@@ -33,7 +33,7 @@ from teamsignals.sensing.video.boxes import (
     overlap,
     same_seat,
 )
-from teamsignals.sensing.video.people.calls import Call, detect_call
+from teamsignals.sensing.video.people.calls import Call, detect_call, is_split_screen
 from teamsignals.sensing.video.people.rooms import track_room
 from teamsignals.sensing.video.people.segments import reading_order
 
@@ -82,7 +82,8 @@ def resolve_seats(meeting: Meeting, job: Job) -> tuple[list[SeatedVideo], list[N
     with ThreadPoolExecutor(job.threads) as pool:
         searched = pool.map(lambda p: _track_video(kept[p], calls[p], p in unboxed, job), videos)
         tracked = dict(zip(videos, searched, strict=True))
-    seated = {path: SeatedVideo(video, [], tracked[path].call) for path, video in videos.items()}
+    split = {p for p in videos if kept[p].seconds and is_split_screen(videos[p], job, kept[p])}
+    seated = {p: SeatedVideo(videos[p], [], tracked[p].call, split=p in split) for p in videos}
     unseated = []
     for row, people in zip(rows, _people_by_row(meeting, videos, tracked, job.kept), strict=True):
         for person, segments in people.items():

@@ -93,7 +93,7 @@ class TileExtractor:
 
     def __init__(self, video: Video, seats: Sequence[Box] = ()) -> None:
         self._whole = Box(0, 0, video.width, video.height)
-        self._layout = Layout([], False)
+        self._layout = Layout([])
         self._frames: list[tuple[int, bool, bool]] = []
         self._tiles: list[tuple[Any, ...]] = []
         self._last: Pixels | None = None  # the small picture at the last tick

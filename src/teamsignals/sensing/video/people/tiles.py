@@ -145,10 +145,15 @@ class Tile(NamedTuple):
 
 
 class Layout(NamedTuple):
-    """What a frame is made of. A room's, or a speaker's alone, is usually one tile."""
+    """What a frame is made of. A room's, or a speaker's alone, is usually one tile.
+
+    A frame is `split` if its tiles are separate pictures. Those of a `call` also have a plain
+    backdrop, which a broadcast's lack.
+    """
 
     tiles: list[Tile]
-    call: bool
+    call: bool = False
+    split: bool = False
 
 
 def find_tiles(frame: Frame) -> list[Box]:
@@ -163,7 +168,7 @@ def detect_layout(frame: Frame, picture: Pixels) -> Layout:
     edges, support, backdrop = _find_rectangles(picture)
     if not _fills_picture(edges[support >= _CALL_SUPPORT], backdrop, slack):
         whole = Box(0, 0, frame.video.width, frame.video.height)
-        return Layout([read_tile(frame, picture, whole)], False)
+        return Layout([read_tile(frame, picture, whole)])
     inner = np.argsort(
         _INNER_PREFERENCE * _sizes(edges).sum(axis=1) / slack - support, kind="stable"
     )
@@ -184,8 +189,13 @@ def detect_layout(frame: Frame, picture: Pixels) -> Layout:
     boxes = np.column_stack([corners[:, :2], _sizes(corners)]).tolist()
     tiles = [read_tile(frame, picture, Box(*box)) for box in boxes]
     counts = np.array([len(tile.faces) for tile in tiles], int)
-    call = clear and counts.any() and (equal or _has_inset_tile(edges[counts > 0], backdrop, slack))
-    return Layout(tiles, bool(call and _is_drawn_layout(picture, edges, counts, backdrop, slack)))
+    tiled = clear and counts.any()
+    tiled = tiled and (equal or _has_inset_tile(edges[counts > 0], backdrop, slack))
+    if not (tiled and _are_separate_pictures(picture, edges, counts, slack)):
+        return Layout(tiles)
+    return Layout(
+        tiles, _has_plain_backdrop(picture, edges, backdrop), bool((counts > 0).sum() > 1)
+    )
 
 
 def read_tile(frame: Frame, picture: Pixels, box: Box) -> Tile:
@@ -356,25 +366,27 @@ def _has_inset_tile(edges: IntArray, backdrop: BoolArray, slack: float) -> bool:
     return bool((off_centre & small).any() and backdrop.mean() > _NEGLIGIBLE_SHARE)
 
 
-def _is_drawn_layout(
-    picture: Pixels, edges: IntArray, faces: IntArray, backdrop: BoolArray, slack: float
-) -> bool:
-    """Check that a program laid these tiles out, and not door frames or screens in a room.
-
-    `detect_faces` is the number in each.
-    """
+def _has_plain_backdrop(picture: Pixels, edges: IntArray, backdrop: BoolArray) -> bool:
+    """Check that what lies around the tiles is of one or two flat colours, unlike a room."""
     outside = ~_coverage_mask(edges, backdrop.shape)
     outside, rest = outside[::3, ::3], picture[::3, ::3][(outside & ~backdrop)[::3, ::3]]
-    much = len(rest) > _NEGLIGIBLE_SHARE * outside.size
-    if much and len(rest) * (1 - _dominant_colour(rest)[1]) > _MAX_TEXTURED_SHARE * outside.sum():
-        return False
+    if len(rest) <= _NEGLIGIBLE_SHARE * outside.size:
+        return True
+    return bool(len(rest) * (1 - _dominant_colour(rest)[1]) <= _MAX_TEXTURED_SHARE * outside.sum())
+
+
+def _are_separate_pictures(picture: Pixels, edges: IntArray, faces: IntArray, slack: float) -> bool:
+    """Check that a program laid these tiles out, and not door frames or posts in a room.
+
+    `faces` is the number in each.
+    """
     hull = edges[:, 2:].max(axis=0) - edges[:, :2].min(axis=0)
     with_faces, crowded = edges[faces > 0], faces.max() > 1
     stacked = len(with_faces) > 2 and with_faces[:, 1].max() >= with_faces[:, 3].min() - slack
     if stacked or hull[0] > _STRIP_ASPECT * hull[1]:
         return True
     one_row = np.ptp(edges[:, 1::2], axis=0).max() <= slack
-    large = _sizes(edges).prod(axis=1).max() > MAX_GALLERY_TILE * backdrop.size
+    large = _sizes(edges).prod(axis=1).max() > MAX_GALLERY_TILE * picture[..., 0].size
     unequal = np.ptp(_sizes(edges if one_row else with_faces), axis=0).max() > slack
     if crowded or (unequal and (one_row or not large)):  # as upright posts would make
         return False

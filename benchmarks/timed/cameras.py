@@ -26,7 +26,7 @@ def decode(paths):
 
 def rows(bench):
     bench.call(teamsignals.analyze, DATA / "video" / "classroom.gif")
-    for seconds in bench.sizes(6, 30)[-1:]:
+    for seconds in bench.sizes(6, 60)[-1:]:
         names, study = bench.rng().choice(TALKERS, 8, replace=False), bench.folder()
         paths = [close_up(name, seconds) for name in names]
         table = pd.DataFrame({"meeting": "m", "kind": "video", "path": paths, "person": names})

@@ -1,7 +1,7 @@
 """Every command
 
-No stock tool does these jobs. "Again" is the command on unchanged inputs, in wall time. The network
-trains for a tenth of its usual epochs.
+No stock tool does these jobs. "Again" is the command on unchanged inputs, in wall time. In `train`,
+the network has a tenth of its usual epochs.
 """
 
 import shutil
@@ -80,6 +80,17 @@ def relating(bench):
     yield Row("`relate` of those, once analyzed", f"{spent(cost)}; Python {python}")
 
 
+def evaluating(bench):
+    skeletons = bench.simulated(teams=62, people=(3, 5), minutes=4, kinds=("pose",))
+    for case, study, most in (
+        ("GAP's turns", DATA / "gap", 60),
+        ("62 simulated teams' skeletons of 4 min", skeletons, 300),
+    ):
+        cost = bench.command("performance", "evaluate", study)
+        case = f"`performance evaluate`, {case}"
+        yield Row(case, spent(cost), target=f"≤ {most} s", met=cost.cpu <= most)
+
+
 def rows(bench):
     kinds = "motion", "acceleration", "turns", "nods", "codes"
     meeting = bench.simulated(people=4, minutes=10, kinds=kinds)
@@ -104,4 +115,5 @@ def rows(bench):
         yield from both(bench, "AMI", "cohesion evaluate", evaluate, DATA / "ami")
         cost = bench.command("performance", "evaluate", with_words(DATA, bench.folder(), "maptask"))
         yield Row("`performance evaluate` with words and no network, 115 dialogues", spent(cost))
+        yield from evaluating(bench)
         yield from relating(bench)

@@ -125,11 +125,10 @@ def freezes(talk, folder):
         (own,) = extract(video, plan(video, seats), [Step(MotionExtractor)], job)
         motion = motion_energy(concatenate_records(own), seated_cells(video, seats), tiles=True)
         frozen, time = motion.frozen[:180], np.arange(180) / 15
-        tile = sorted(seats).index(seats[1])
-        found = (f"{frozen[(time > a) & (time < b), tile].mean():.0%}" for a, b in stuck)
+        found = (f"{frozen[(time > a) & (time < b), 1].mean():.0%}" for a, b in stuck)
         print(
             f"crf {crf}: of freezes of 0.4, 1 and 3 s, {', '.join(found)} left out; "
-            f"of the live tiles, {np.delete(frozen, tile, 1).mean():.1%}"
+            f"of the live tiles, {np.delete(frozen, 1, axis=1).mean():.1%}"
         )
 
 

@@ -193,7 +193,7 @@ def _converge(values: FloatArray, count: int, floor: float, seed: int) -> FloatA
     # Single precision takes half the time, and is enough for values about their mean.
     centred = np.empty(values.shape, np.float32)
     _centre(values, centred)
-    posteriors = np.zeros((count, centred.shape[1]), np.float32)
+    posteriors = np.zeros((count, values.shape[1]), np.float32)
     _kmeans_plus_plus(centred, _draws(seed, count), posteriors)
     return posteriors[: _iterate(centred, posteriors, floor)]
 

@@ -189,7 +189,7 @@ def detect_layout(frame: Frame, picture: Pixels) -> Layout:
     boxes = np.column_stack([corners[:, :2], _sizes(corners)]).tolist()
     tiles = [read_tile(frame, picture, Box(*box)) for box in boxes]
     counts = np.array([len(tile.faces) for tile in tiles], int)
-    tiled = clear and counts.any()
+    tiled = bool(clear and counts.any())
     tiled = tiled and (equal or _has_inset_tile(edges[counts > 0], backdrop, slack))
     if not (tiled and _are_separate_pictures(picture, edges, counts, slack)):
         return Layout(tiles)

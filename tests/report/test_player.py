@@ -141,6 +141,18 @@ def test_fingers_zoom_move_and_play_and_the_floating_player_hides_nothing(tmp_pa
     assert deck["height"] < 80
 
 
+def test_a_finger_that_slants_down_a_timeline_scrolls_the_page(tmp_path, visit, touch):
+    page = visit(with_sound(tmp_path), PHONE)
+    page.evaluate("document.querySelector('#speech .plot').scrollIntoView()")
+    before = page.evaluate("scrollY")
+    y = page.locator("#speech .plot").bounding_box()["y"] + 40
+    screen = page.context.new_cdp_session(page)
+    for i in range(5):
+        kind, point = "touchMove" if i else "touchStart", {"x": 150 + 12 * i, "y": y + 30 * i}
+        screen.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": [point]})
+    page.wait_for_function(f"scrollY < {before - 50}")
+
+
 def test_a_path_that_climbs_to_the_root_stays_out_of_the_page(tmp_path):
     result = meeting(Source("video", film(tmp_path / "a.mp4", 2)))
     contents = files([result], folder=Path(tmp_path.anchor, "another disk", "results"))

@@ -43,7 +43,7 @@
       const { margin, width } = plot.layout;
       const [a, b = a] = fingers.values();
       const place = ((a.x + b.x) / 2 - plot.getBoundingClientRect().left - margin.l) / (width - margin.l - margin.r);
-      return { place, x: a.x, spread: Math.max(Math.hypot(a.x - b.x, a.y - b.y), 1) };
+      return { place, x: a.x, y: a.y, spread: Math.max(Math.hypot(a.x - b.x, a.y - b.y), 1) };
     };
     const take = () => {
       const [first, last] = plot.layout.xaxis.range;
@@ -57,10 +57,12 @@
     plot.onpointermove = (event) => {
       if (!fingers.has(event.pointerId)) return;
       fingers.set(event.pointerId, event);
-      const { place, x, spread } = hand();
-      plot.dragged ||= Math.abs(x - grip.x) > TAP;
+      const { place, x, y, spread } = hand();
+      plot.dragged ||= Math.abs(x - grip.x) > Math.max(TAP, Math.abs(y - grip.y));
       if (plot.dragged) show(grip.time, place, (grip.width * grip.spread) / spread);
     };
+    // Chromium takes a quick drag that nobody claims for a fling, and swallows the next tap to stop it.
+    plot.addEventListener("touchmove", (event) => plot.dragged && event.cancelable && event.preventDefault());
     plot.onpointerup = plot.onpointercancel = (event) => fingers.delete(event.pointerId) && take();
   };
 
